@@ -1,0 +1,130 @@
+"""What a bed is: its episodes, its budget, and the recipe that trains every ranker on it."""
+
+import hashlib
+import inspect
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from beds.cache import Cache
+
+Floats = NDArray[np.float32]
+Objective = Literal["hit", "success", "cost"]
+
+REFERENCES = Path(__file__).parent / "references"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Episodes:
+    """Candidates are listed as a planner lists them, nearest first, so the floor picks the first."""
+
+    features: Floats  # [N, K, F]
+    expected: Floats  # [N, K] posterior value, higher is better: a chance, or minus the cost
+    mask: NDArray[np.bool_] | None = None  # [N, K], True for a real candidate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exam(Episodes):
+    """Test episodes. Only `features` and `mask` ever leave the host."""
+
+    realised: Floats  # [N, K] the value that really came about, on the scale of `expected`
+    cost: Floats  # [N, K] realised distance to the goal
+    bayes_pick: NDArray[np.intp]  # [N], chosen on other draws than `expected`, or it would be biased upward
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    steps: int
+    batch: int
+    learning_rate: float
+    learning_rates: tuple[float, float]  # the range that a manifest may choose from
+    weight_decay: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What every ranker on a bed is given, and held to."""
+
+    numbers: int  # parameters and constants together
+    flops: int  # one episode's forward pass
+    recipe: Recipe
+    training_episodes: int
+    test_episodes: int
+    floor_margin: float
+    pool_margin: float
+    pool: tuple[str, ...]  # folders of beds/references
+
+
+class Bed(BaseModel):
+    """A subclass's fields are its settings, which users can change by name."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    family: ClassVar[str]
+    version: ClassVar[int]  # raise it when the episodes or their values change: scores no longer compare
+    summary: ClassVar[str]
+    objective: ClassVar[Objective]
+    terms: ClassVar[Terms]
+    padded: ClassVar[bool] = False
+    rule_features: ClassVar[tuple[str, ...]] = ()  # ready-made rules, which an untrained ranker may start from
+    distance_features: ClassVar[tuple[str, ...]] = ()  # the distance and its rank, which probes leave as they are
+
+    @property
+    @abstractmethod
+    def candidates(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def features(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def draw_training(self, count: int, rng: np.random.Generator, cache: Cache) -> Episodes: ...
+
+    @abstractmethod
+    def draw_exam(self, count: int, rng: np.random.Generator, cache: Cache) -> Exam: ...
+
+    @abstractmethod
+    def distance(self, features: Floats) -> Floats:
+        """The planner's own cost [N, K], read from the features."""
+
+    @property
+    def settings(self) -> dict[str, float]:
+        return self.model_dump()
+
+    @property
+    def name(self) -> str:
+        """The one spelling of this bed and its changed settings, which `find_bed` reads back."""
+        changed = ",".join(f"{key}={value}" for key, value in self.model_dump(exclude_defaults=True).items())
+        return f"{self.family}:{changed}" if changed else self.family
+
+    @property
+    def digest(self) -> str:
+        """Scores compare only between equal digests."""
+        definition = (self.family, self.version, self.settings, self.objective, self.features, self.terms)
+        return "sha256:" + hashlib.sha256(repr(definition).encode()).hexdigest()
+
+    @property
+    def cache_key(self) -> tuple[str, str]:
+        """The digest and the code behind it, so that a cache is not stale even if `version` is."""
+        return self.digest, _code_digest(type(self))
+
+    def training_set(self, cache: Cache) -> Episodes:
+        """The bed's fixed training episodes."""
+
+        def draw() -> dict[str, np.ndarray]:
+            episodes = self.draw_training(self.terms.training_episodes, np.random.default_rng(0), cache)
+            return {name: array for name, array in vars(episodes).items() if array is not None}
+
+        return Episodes(**cache.arrays(f"{self.family} training set", self.cache_key, draw))
+
+
+@cache
+def _code_digest(kind: type) -> str:
+    files = [inspect.getfile(base) for base in kind.__mro__ if issubclass(base, Bed)]
+    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()

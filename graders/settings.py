@@ -1,0 +1,22 @@
+"""The `DAEDALUS_*` settings that grading reads."""
+
+from pathlib import Path
+from typing import Literal
+
+from platformdirs import user_data_path
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class GraderSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DAEDALUS_", env_ignore_empty=True)
+
+    data: Path = Field(default_factory=lambda: user_data_path("daedalus"), description="The data folder")
+    sandbox: Literal["local", "docker"] | None = Field(None, description="Unset: local where it works, else docker")
+    sandbox_image: str = Field("daedalus-sandbox", description="The image of the docker sandbox")
+    sandbox_runtime: str | None = Field(None, description="Docker's runtime for it, such as runsc for gVisor")
+    trainers: int = Field(2, ge=1, le=8, description="How many sandboxes train one candidate's seeds side by side")
+
+    @property
+    def cache(self) -> Path:
+        return self.data / "cache"

@@ -1,0 +1,165 @@
+"""What grading returns. Light to import: clients use these models too."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Outcome = Literal["accepted", "admissible", "rejected", "error"]
+StageName = Literal[
+    "intake",
+    "isolation",
+    "seal",
+    "budget",
+    "blank",
+    "learning",
+    "claims",
+    "order",
+    "ceiling",
+    "report",
+    "floor",
+    "pool",
+]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Finding(Record):
+    """What one stage decided."""
+
+    ok: bool
+    reason: str
+    code: str = "passed"
+    applies: bool = True
+
+    @classmethod
+    def passed(cls, reason: str) -> Self:
+        return cls(ok=True, reason=reason)
+
+    @classmethod
+    def skipped(cls, reason: str) -> Self:
+        return cls(ok=True, reason=reason, applies=False)
+
+    @classmethod
+    def failed(cls, code: str, reason: str) -> Self:
+        return cls(ok=False, reason=reason, code=code)
+
+
+class Rejection(Exception):
+    """The candidate is at fault, in a way that left nothing for `stage` to weigh."""
+
+    def __init__(self, stage: StageName, code: str, reason: str) -> None:
+        super().__init__(reason)
+        self.stage, self.code, self.reason = stage, code, reason
+
+
+class StageResult(Record):
+    name: StageName
+    passed: bool
+    skipped: bool = Field(False, description="The stage does not apply to this candidate or bed")
+    reason: str
+    seconds: float
+
+
+class Interval(Record):
+    """An estimate with its 95% interval, over episodes and training seeds."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Score(Interval):
+    """The mean expected value of the picks. Lower is better under `cost`, and higher otherwise."""
+
+    objective: Literal["hit", "success", "cost"]
+    seeds: list[float] = Field(description="The score of each training seed")
+    floor: float = Field(description="The score of the distance pick")
+    ceiling: float = Field(description="The score of the Bayes pick")
+    closure: float | None = Field(description="Share of the gap from floor to ceiling; null on a bed with no gap")
+    ns: float | None = Field(description="Share of the gap from a random pick to the ceiling")
+    regret: float = Field(description="The pick's realised cost minus the best candidate's; lower is better")
+    floor_regret: float
+    episodes: int
+
+
+class Counts(Record):
+    parameters: int
+    constants: int
+    flops: int = Field(description="Worst case for one episode's forward pass")
+    operations: int
+
+
+class PoolMember(Record):
+    name: str
+    score: float
+    gain: Interval = Field(description="The candidate's paired advantage over this member; positive is better")
+
+
+class Pool(Record):
+    members: list[PoolMember] = Field(description="Best first")
+    room: float = Field(description="What is left between the best member and the ceiling")
+
+
+class CurvePoint(Record):
+    step: int
+    loss: float = Field(description="Training loss, averaged over the seeds")
+
+
+class Provenance(Record):
+    seed: str = Field(description="Decides the test episodes and the training seeds")
+    candidate: str
+    bed: str
+    grader: str
+    limits: str = Field(description="Digest of the table of thresholds")
+    sandbox: str
+
+
+class Verdict(Record):
+    """The verdict so far; it is final once `outcome` is set."""
+
+    name: str
+    bed: str
+    learned: bool = Field(True, description="False for a declared rule")
+    description: str = ""
+    activity: str | None = Field(None, description="While grading: the current stage, or the preparation under way")
+    outcome: Outcome | None = None
+    stopped_at: StageName | None = None
+    code: str | None = Field(None, description="A stable name for the reason")
+    reason: str | None = None
+    score: Score | None = None
+    counts: Counts | None = None
+    pool: Pool | None = None
+    curve: list[CurvePoint] = []
+    stages: list[StageResult] = []
+    log: str = Field("", description="What the candidate printed")
+    provenance: Provenance | None = None
+
+
+class Comparison(Record):
+    """Two candidates, trained afresh and scored on the same fresh episodes."""
+
+    bed: str
+    seed: str
+    first: Score
+    second: Score
+    gain: Interval = Field(description="The first's paired advantage over the second; positive is better")
+
+
+class BedSummary(Record):
+    """A bed's reference figures, from one fixed draw of test episodes."""
+
+    name: str
+    digest: str
+    summary: str
+    objective: Literal["hit", "success", "cost"]
+    candidates: int
+    features: list[str]
+    settings: dict[str, float]
+    param_budget: int
+    flop_budget: int
+    blind: float
+    floor: float
+    ceiling: float
+    has_gap: bool
