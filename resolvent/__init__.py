@@ -1,0 +1,63 @@
+"""Set operators, heads and rules for ranking a planner's candidates. It needs only torch."""
+
+from resolvent.bounded import (
+    BoundedOperator,
+    bounded_loss,
+    calibrate_gate,
+    gated_pick,
+    saturation,
+    scaled_rank,
+    within_reach,
+)
+from resolvent.couplings import signed_coupling, softmax_coupling
+from resolvent.heads import DeepSets, LowRankResolvent, Neumann, OneHop, Pointwise, Resolvent, SetTransformer
+from resolvent.hull import hull_angle_share
+from resolvent.operands import is_tracing
+from resolvent.ranker import Ranker
+from resolvent.reads import (
+    causal_resolvent,
+    dense_resolvent,
+    linear_equivariant_resolvent,
+    low_rank_resolvent,
+    neumann_resolvent,
+    signed_resolvent,
+    stochastic_resolvent,
+)
+from resolvent.reversal import ReversalAttention, WeightedReversal
+from resolvent.rules import Distance, HullAngle, Lin1, ShiftVote, lin1
+
+__all__ = [
+    "BoundedOperator",
+    "DeepSets",
+    "Distance",
+    "HullAngle",
+    "Lin1",
+    "LowRankResolvent",
+    "Neumann",
+    "OneHop",
+    "Pointwise",
+    "Ranker",
+    "Resolvent",
+    "ReversalAttention",
+    "SetTransformer",
+    "ShiftVote",
+    "WeightedReversal",
+    "bounded_loss",
+    "calibrate_gate",
+    "causal_resolvent",
+    "dense_resolvent",
+    "gated_pick",
+    "hull_angle_share",
+    "is_tracing",
+    "lin1",
+    "linear_equivariant_resolvent",
+    "low_rank_resolvent",
+    "neumann_resolvent",
+    "saturation",
+    "scaled_rank",
+    "signed_coupling",
+    "signed_resolvent",
+    "softmax_coupling",
+    "stochastic_resolvent",
+    "within_reach",
+]

@@ -1,0 +1,169 @@
+"""D-JEPA's bounded operator (Liu et al., arXiv 2609.24749): a learned correction of at most ε to a base rank."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from resolvent.layers import LayerNorm, Linear, TransformerLayer
+from resolvent.operands import check_count, check_scores, fill_masked, full_precision, working_dtype
+from resolvent.ranker import Ranker
+
+BOTTLENECK = 8
+TEMPERATURE = 0.05
+MARGIN = 0.02
+SHORTLIST = 16
+PAIR_WEIGHT = 0.25
+CORRECTION_WEIGHT = 0.1
+
+
+class BoundedOperator(Ranker):
+    """Scores −(b + δ), where b = rank/(K − 1) of a base cost, and |δ| ≤ ε. Untrained, δ = 0.
+
+    The base cost is the norm of x, or the feature `base_column`; lower is better. The published width is 64.
+    """
+
+    def __init__(
+        self,
+        features: int,
+        width: int = 32,
+        *,
+        epsilon: float = 0.2,
+        base_column: int | None = None,
+        heads: int = 4,
+        layers: int = 2,
+    ) -> None:
+        super().__init__(features)
+        check_count("width", width)
+        check_count("layers", layers)
+        self.epsilon = _checked_epsilon(epsilon)
+        self.base_column = None if base_column is None else self.check_column("base_column", base_column)
+        self.encode = nn.Sequential(Linear(features, width), LayerNorm(width), nn.GELU())
+        self.layers = nn.ModuleList(TransformerLayer(width, heads) for _ in range(layers))
+        self.down, self.up = Linear(width, BOTTLENECK, bias=False), Linear(BOTTLENECK, 1, bias=False)
+        nn.init.zeros_(self.up.weight)
+
+    def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        return -(self._base(x, mask) + self._correction(x, mask))
+
+    def parts(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """b and δ, each [B, K] and 0 where masked: what the loss, the gate and `saturation` take."""
+        x, mask = self.prepare(x, mask)
+        with full_precision(x):
+            return self._base(x, mask), fill_masked(self._correction(x, mask), mask, 0)
+
+    def _base(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        return scaled_rank(x.norm(dim=-1) if self.base_column is None else x[..., self.base_column], mask)
+
+    def _correction(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        h = self.encode(x)
+        for layer in self.layers:
+            h = layer(h, mask)
+        return self.epsilon * self.up(self.down(h).tanh()).tanh().squeeze(-1)
+
+
+def scaled_rank(cost: Tensor, mask: Tensor | None = None) -> Tensor:
+    """rank/(K − 1) of costs [..., K], among the real candidates. The lowest gets 0, and equal costs rank equally."""
+    check_scores(cost, mask, "cost")
+    cost = fill_masked(cost.detach().to(working_dtype(cost)), mask, torch.inf).contiguous()
+    rank = torch.searchsorted(cost.sort(-1).values, cost).to(cost.dtype)
+    last = max(cost.shape[-1] - 1, 1) if mask is None else (mask.sum(-1, keepdim=True) - 1).clamp_min(1)
+    return fill_masked(rank / last, mask, 0)
+
+
+def within_reach(base: Tensor, epsilon: float, mask: Tensor | None = None) -> Tensor:
+    """The 2ε reach: which candidates [..., K] a correction of at most ε could make the pick."""
+    check_scores(base, mask, "base")
+    base = fill_masked(base.to(working_dtype(base)), mask, torch.inf)
+    epsilon = _checked_epsilon(epsilon)
+    # Rounded as b + δ is, so that a candidate on the very edge counts.
+    reached = base - epsilon <= base.amin(-1, keepdim=True) + epsilon
+    return reached if mask is None else reached & mask
+
+
+def saturation(correction: Tensor, epsilon: float, mask: Tensor | None = None) -> Tensor:
+    """The mean of |δ|/ε over the real candidates. Near 1, tanh is flat and the operator has stopped learning."""
+    check_scores(correction, mask, "correction")
+    return _mean(correction.to(working_dtype(correction)).abs() / _checked_epsilon(epsilon), mask)
+
+
+def gated_pick(base: Tensor, correction: Tensor, threshold: float, mask: Tensor | None = None) -> Tensor:
+    """The index [...] of the corrected pick where min b − min(b + δ) passes `threshold`, else of the base pick."""
+    base_pick, pick, advantage = _picks(base, correction, mask)
+    return pick.where(advantage > threshold, base_pick)
+
+
+def calibrate_gate(base: Tensor, correction: Tensor, value: Tensor, mask: Tensor | None = None) -> float:
+    """The threshold whose gated picks have the highest total `value` [..., K] on these held-out episodes.
+
+    Of equally good thresholds it gives the highest, which overrules the base least; ∞ means never.
+    """
+    _check_alike(base, value=value)
+    base_pick, pick, advantage = _picks(base, correction, mask)
+    value = fill_masked(value.to(working_dtype(value)), mask, 0)
+    benefit = (value.gather(-1, pick[..., None]) - value.gather(-1, base_pick[..., None])).flatten()
+    advantage, order = advantage.detach().flatten().sort(descending=True)
+    # The threshold advantage[i] overrules the episodes before i, so it cannot fall inside a run of equals.
+    thresholds = functional.pad(advantage, (0, 1), value=-math.inf)
+    totals = functional.pad(benefit[order].cumsum(0), (1, 0))
+    totals[1:][thresholds[1:] == thresholds[:-1]] = -math.inf
+    best = int(totals.argmax())
+    return math.inf if best == 0 else thresholds[best].item()
+
+
+def bounded_loss(base: Tensor, correction: Tensor, success: Tensor, mask: Tensor | None = None) -> Tensor:
+    """The authors' loss, from b, δ and which candidates succeeded, each [..., K].
+
+    Minus the log of the softmax mass on successes, plus a margin between successes and failures among the 16
+    lowest costs, plus 0.1 δ². A term is averaged over the episodes that have the candidates it needs.
+    """
+    check_scores(base, mask, "base")
+    _check_alike(base, correction=correction, success=success)
+    if success.dtype != torch.bool:
+        raise TypeError(f"success must be boolean, not {success.dtype}.")
+    live = torch.ones_like(success) if mask is None else mask.expand_as(success)
+    correction = correction.to(working_dtype(base, correction)).where(live, 0)
+    cost = base.where(live, 0) + correction
+    won, lost = success & live, ~success & live
+
+    logits, nothing = -cost / TEMPERATURE, torch.finfo(cost.dtype).min / 2
+    missed = logits.where(live, nothing).logsumexp(-1) - logits.where(won, nothing).logsumexp(-1)
+
+    lowest = cost.where(live, torch.inf).topk(min(SHORTLIST, cost.shape[-1]), largest=False).indices
+    shortlist = torch.zeros_like(live).scatter(-1, lowest, True)
+    has_both = (won & shortlist).any(-1, keepdim=True) & (lost & shortlist).any(-1, keepdim=True)
+    compared = shortlist | ~has_both
+    pairs = (won & compared)[..., None] & (lost & compared)[..., None, :]  # [..., success, failure]
+    violation = functional.softplus((MARGIN + cost[..., None] - cost[..., None, :]) / TEMPERATURE)
+    counts = pairs.sum((-2, -1))
+    margin = violation.where(pairs, 0).sum((-2, -1)) / counts.clamp_min(1)
+
+    size = _mean(correction.square(), live)
+    return _mean(missed, won.any(-1)) + PAIR_WEIGHT * _mean(margin, counts > 0) + CORRECTION_WEIGHT * size
+
+
+def _picks(base: Tensor, correction: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    check_scores(base, mask, "base")
+    _check_alike(base, correction=correction)
+    base = base.to(working_dtype(base, correction))
+    before, after = (fill_masked(cost, mask, torch.finfo(base.dtype).max).min(-1) for cost in (base, base + correction))
+    return before.indices, after.indices, before.values - after.values
+
+
+def _mean(values: Tensor, counted: Tensor | None) -> Tensor:
+    if counted is None:
+        return values.mean()
+    return values.where(counted, 0).sum() / counted.expand_as(values).sum().clamp_min(1)
+
+
+def _check_alike(base: Tensor, **others: Tensor) -> None:
+    for name, other in others.items():
+        if other.shape != base.shape:
+            raise ValueError(f"{name} has shape {list(other.shape)}, but base has shape {list(base.shape)}.")
+
+
+def _checked_epsilon(epsilon: float) -> float:
+    if not 0 < epsilon < math.inf:
+        raise ValueError(f"epsilon must be positive and finite, not {epsilon}.")
+    return epsilon

@@ -1,0 +1,41 @@
+"""The calling convention of every head and rule."""
+
+import torch
+from torch import Tensor, nn
+
+from resolvent.operands import check_count, check_mask, drop_rows, fill_masked, full_precision, saturate, working_dtype
+
+
+class Ranker(nn.Module):
+    """forward(x [B, K, F], mask [B, K] or None) -> scores [B, K]. Higher is better; a masked candidate gets −∞.
+
+    Scores are worked out and returned in float32, or in float64 if x is. Subclasses write `score`.
+    """
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        check_count("features", features)
+        self.features = features
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        x, mask = self.prepare(x, mask)
+        with full_precision(x):
+            return fill_masked(self.score(x, mask), mask, -torch.inf)
+
+    def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        """Scores [B, K] from features whose masked rows are zero. What masked candidates get is discarded."""
+        raise NotImplementedError
+
+    def prepare(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        if x.ndim != 3 or x.shape[1] < 1 or x.shape[2] != self.features:
+            name = type(self).__name__
+            raise ValueError(f"{name} takes x of shape [B, K, {self.features}] with K ≥ 1, not {list(x.shape)}.")
+        check_mask(mask, x.shape[:2])
+        if mask is not None and mask.shape != x.shape[:2]:
+            mask = mask.expand(x.shape[:2])
+        return saturate(drop_rows(x.to(working_dtype(x)), mask)), mask
+
+    def check_column(self, name: str, column: int) -> int:
+        if not isinstance(column, int) or not -self.features <= column < self.features:
+            raise ValueError(f"{name} must be the index of one of the {self.features} features, not {column!r}.")
+        return column
