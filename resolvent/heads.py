@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from resolvent.layers import Linear, TransformerLayer, mlp
-from resolvent.operands import check_count, drop_rows
+from resolvent.operands import check_count, drop_rows, is_tracing
 from resolvent.ranker import Ranker
 from resolvent.reads import through_hubs
 from resolvent.solver import Coupling, Read
@@ -53,7 +53,7 @@ class _MixingHead(_Head):
 
     def __init__(self, features: int, width: int) -> None:
         super().__init__(features, width)
-        self.own, self.mixed, self.read = Linear(width, width), Linear(width, width, bias=False), Linear(width, 1)
+        self.own, self.mixed, self.read = Linear(width, width, bias=False), Linear(width, width), Linear(width, 1)
 
     def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
         return self.read(functional.gelu(self.hidden(self.encode(x), mask))).squeeze(-1)
@@ -125,9 +125,13 @@ class LowRankResolvent(_CoupledHead):
     def __init__(self, features: int, width: int = 32, *, rank: int = 8) -> None:
         check_count("rank", rank)
         super().__init__(features, width, rank)
+        # Only linear layers read h here, so the encoder's last one would add a pass over the set and no capacity.
+        del self.encode[-1]
 
     def hidden(self, h: Tensor, mask: Tensor | None) -> Tensor:
         q, k = self.query_key(h).mT.chunk(2, 1)  # [B, rank, K] each
         listens, hubs = through_hubs(q, k, h, self.gain(h.dtype), mask)  # [B, K, rank], [B, rank, width]
-        # m = h + listens @ hubs. A linear layer on (h, m − h) is one on (h, m), and m − h has only `rank` rows to map.
-        return torch.baddbmm(self.own(h), listens, self.mixed(hubs))
+        # m − h = listens @ hubs, and a linear layer on (h, m − h) is one on (h, m). Only the hubs need mapping,
+        # bias and all, since each row of `listens` sums to 1.
+        own = self.own(h)
+        return (own.baddbmm if is_tracing() else own.baddbmm_)(listens, self.mixed(hubs))

@@ -1,37 +1,47 @@
 """Ways to get x = (I − gW)⁻¹b from checked operands: W [..., K, K] with ‖W‖∞ ≤ 1, and b [..., K, D]."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from resolvent.operands import full_precision
 
-def series(weights: Tensor, gain: Tensor | None, b: Tensor, hops: int) -> Tensor:
-    """The first `hops` hops of the Neumann series. No `gain` means that the weights include it."""
-    coupling = weights if gain is None else gain * weights
+# Up to this K, LAPACK's cost for each column of b exceeds that of inverting and multiplying.
+LARGEST_TO_INVERT = 16
+
+
+def series(coupling: Tensor, b: Tensor, hops: int, gain: Tensor | None = None) -> Tensor:
+    """The first `hops` hops of the Neumann series of `coupling`, times `gain` if one is given."""
+    if gain is not None and b.shape[-2] <= b.shape[-1] * hops:  # scale whichever has fewer entries
+        coupling, gain = gain * coupling, None
     x = b
     for _ in range(hops):
-        x = b + coupling @ x
+        x = b + coupling @ x if gain is None else torch.addcmul(b, gain, coupling @ x)
     return x
 
 
-def factor_and_solve(weights: Tensor, gain: Tensor, b: Tensor, triangle: str | None = None) -> Tensor:
-    """By LU, or by substitution where W is "lower" or "upper" triangular."""
-    identity = torch.eye(weights.shape[-1], dtype=b.dtype, device=b.device)
-    system = torch.addcmul(identity, weights, gain, value=-1)
-    if triangle:
-        return torch.linalg.solve_triangular(system, b, upper=triangle == "upper")
+def direct(weights: Tensor, gain: Tensor, b: Tensor, lower: bool = False) -> Tensor:
+    """By LU, or by substitution where W is lower triangular. Ordinary operations, which autograd follows."""
+    size, columns = b.shape[-2:]
+    identity = torch.eye(size, dtype=b.dtype, device=b.device)
+    system = identity - gain * weights
+    if lower:
+        return torch.linalg.solve_triangular(system, b, upper=False)
     # The system is diagonally dominant, so there is no failure to wait for on a GPU.
+    if size <= LARGEST_TO_INVERT and columns >= 2 * size:
+        return torch.linalg.inv_ex(system).inverse @ b
     return torch.linalg.solve_ex(system, b).result
 
 
-def products_per_factoring(candidates: int, columns: int) -> int:
-    """About how many products W @ b take as long as one LU solve."""
-    return 6 + candidates // (2 * max(columns, 8))
+def products_per_factoring(size: int, columns: int) -> int:
+    """About how many products Wb take as long as one LU solve. Fitted for K from 32 to 2,048."""
+    return 10 + size // (2 * max(columns, 16))
 
 
 def iterate(
-    weights: Tensor, gain: float, b: Tensor, tolerance: float, stochastic: bool, adjoint: bool
+    weights: Tensor, gain: float, b: Tensor, tolerance: float, *, stochastic: bool, adjoint: bool = False
 ) -> Tensor | None:
     """Sum the series until its tail is provably within tolerance. Gives None as soon as LU looks cheaper.
 
@@ -40,25 +50,73 @@ def iterate(
         (1 − g)(I − A)⁻¹b = b + d + Ad + A²d + …,    d = (A − g)b,
 
     and d has no part along that eigenvector, so these terms fall at g times the second eigenvalue.
-    Whatever the rate, the tail after a term t is at most ‖t‖ g/(1 − g). `adjoint` says that `weights` is Wᵀ,
+    Whatever the rate, the tail after a term t is at most ‖t‖ g/(1 − g). `adjoint` solves against Wᵀ,
     which contracts column sums and not maxima. Operands are [B, K, K] and [B, K, D].
     """
-    pole = gain if stochastic else 0.0
+    pole, limits = gain if stochastic else 0.0, torch.finfo(b.dtype)
     # Terms below the rounding of the sum cannot improve it.
-    target = max(tolerance * (1 - gain) / (gain + tolerance), 2 * torch.finfo(b.dtype).eps)
+    target = max(tolerance * (1 - gain) / (gain + tolerance), 2 * limits.eps)
     budget = products_per_factoring(*b.shape[-2:])
-    term = torch.baddbmm(b, weights, b, beta=-pole, alpha=gain)
-    total, previous = b + term, math.inf
+    # As rows [B, D, K]: for few columns, BLAS is several times faster that way round.
+    step, rows = weights if adjoint else weights.mT, b.mT.contiguous()
+    term = torch.baddbmm(rows, rows, step, beta=-pole, alpha=gain)
+    total, previous = rows + term, math.inf
     for spent in range(1, 2 * budget):
-        size = (_norm(term, adjoint) / _norm(total, adjoint).clamp_min(torch.finfo(b.dtype).tiny)).max().item()
+        size = (_norm(term, adjoint) / _norm(total, adjoint).clamp_min(limits.tiny)).max().item()
         if size <= target:
-            return total.div_(1 - pole)
-        if not size * (size / previous) ** min(budget, 2 * budget - spent) <= target:  # NaN leaves here too
+            return total.div_(1 - pole).mT
+        if not size * min(size / previous, 1) ** min(budget, 2 * budget - spent) <= target:  # NaN leaves here too
             return None
-        term, previous = torch.baddbmm(term, weights, term, beta=0, alpha=gain), size
+        term, previous = torch.baddbmm(term, term, step, beta=0, alpha=gain), size
         total += term
     return None
 
 
-def _norm(x: Tensor, adjoint: bool) -> Tensor:
-    return x.abs().sum(-2).amax(-1) if adjoint else x.abs().amax((-2, -1))
+def _norm(rows: Tensor, adjoint: bool) -> Tensor:
+    return rows.abs().sum(-1).amax(-1) if adjoint else rows.abs().amax((-2, -1))
+
+
+class Solver:
+    """Solves against one W [B, K, K] and its transpose: by iteration until that once proves slow, then by LU."""
+
+    def __init__(self, tolerance: float, stochastic: bool) -> None:
+        self.tolerance, self.stochastic = tolerance, stochastic
+        self.iterating = True
+        self.factors: tuple[Tensor, Tensor] | None = None
+
+    def solve(self, weights: Tensor, gain: Tensor, b: Tensor, adjoint: bool = False) -> Tensor:
+        if self.iterating:
+            x = iterate(weights, gain.item(), b, self.tolerance, stochastic=self.stochastic, adjoint=adjoint)
+            if x is not None:
+                return x
+            self.iterating = False
+        if self.factors is None:
+            system = weights * -gain
+            system.diagonal(dim1=-2, dim2=-1).add_(1)
+            # The transpose is already in LAPACK's layout, and its dominant diagonal needs no row swaps.
+            self.factors = torch.linalg.lu_factor_ex(system.mT)[:2]
+        return torch.linalg.lu_solve(*self.factors, b, adjoint=not adjoint)
+
+
+class ImplicitSolve(torch.autograd.Function):
+    """Differentiates the solution and not the steps to it. `known` is the solution, if an earlier pass found it."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, gain: Tensor, b: Tensor, solver: Solver, known: Tensor | None) -> Tensor:
+        x = (solver.solve(weights, gain, b) if known is None else known).clone(memory_format=torch.contiguous_format)
+        ctx.solver = solver
+        ctx.save_for_backward(weights, gain, x)
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        weights, gain, x = ctx.saved_tensors
+        with full_precision(x):
+            if torch.is_grad_enabled():  # this gradient is to be differentiated in its turn
+                y = direct(weights.mT, gain, *upstream)
+            else:
+                y = ctx.solver.solve(weights, gain, *upstream, adjoint=True)
+                ctx.solver.factors = None
+            by_weights = (gain * y) @ x.mT if ctx.needs_input_grad[0] else None
+            by_gain = ((y.mT @ weights) * x.mT).sum() if ctx.needs_input_grad[1] else None
+        return by_weights, by_gain, y, None, None

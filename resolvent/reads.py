@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from resolvent.couplings import padding_bias, queries_and_keys
-from resolvent.linear import factor_and_solve, series
+from resolvent.linear import direct, series
 from resolvent.operands import (
     Gain,
     candidate_rows,
@@ -84,7 +84,7 @@ def through_hubs(q: Tensor, k: Tensor, v: Tensor, gain: Tensor, mask: Tensor | N
     """
     listens = q.softmax(-2).mT
     gathers = (k if mask is None else k + padding_bias(mask, k.dtype)).softmax(-1)
-    return listens, gain * factor_and_solve(gathers @ listens, gain, gathers @ v)
+    return listens, gain * direct(gathers @ listens, gain, gathers @ v)
 
 
 def dense_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -99,7 +99,7 @@ def dense_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
 def neumann_resolvent(A: Tensor, v: Tensor, hops: int, mask: Tensor | None = None) -> Tensor:
     """v + Av + … + Aᴴv for H = `hops`: within ρᴴ⁺¹/(1 − ρ) · max|v| of (I − A)⁻¹v when ‖A‖∞ ≤ ρ < 1."""
     check_count("hops", hops, least=0)
-    return _read_through(A, v, mask, lambda A, v: series(A, None, v, hops))
+    return _read_through(A, v, mask, lambda A, v: series(A, v, hops))
 
 
 def causal_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -108,7 +108,7 @@ def causal_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor
     def solve(A: Tensor, v: Tensor) -> Tensor:
         if not is_tracing() and A.triu(1).any():
             raise ValueError("A has entries above its diagonal. Use dense_resolvent, or a coupling with causal=True.")
-        return factor_and_solve(A, A.new_ones(()), v, "lower")
+        return direct(A, A.new_ones(()), v, lower=True)
 
     return _read_through(A, v, mask, solve)
 
