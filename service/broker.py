@@ -1,0 +1,79 @@
+"""Celery on Redis, which tells workers at once that there is a job.
+
+A message carries nothing and goes to every worker; the database decides who gets which job. So a message that is lost,
+late or delivered twice changes no verdict, and owners' turns hold however many messages are in flight.
+"""
+
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import structlog
+from celery import Celery, signals
+from kombu.common import Broadcast
+
+from service.settings import SetupError
+
+TASK = "daedalus.look_for_work"
+CHANNEL = "daedalus"
+
+log = structlog.get_logger()
+
+
+def connect(url: str) -> Celery:
+    if urlsplit(url).scheme not in ("redis", "rediss", "redis+socket"):
+        raise SetupError("DAEDALUS_BROKER_URL must be a Redis URL, such as redis://:PASSWORD@HOST:6379/0.")
+    celery = Celery("daedalus", broker=url, set_as_current=False)
+    celery.conf.update(
+        task_queues=[Broadcast(CHANNEL)],
+        task_routes={TASK: {"queue": CHANNEL, "exchange": CHANNEL}},
+        task_ignore_result=True,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={"socket_connect_timeout": 2, "socket_timeout": 5, "socket_keepalive": True},
+        worker_enable_remote_control=False,
+    )
+    return celery
+
+
+def listen(celery: Celery, wake: Callable[[], None]) -> None:
+    """Call `wake` on each message, until SIGINT or SIGTERM."""
+
+    @celery.task(name=TASK, shared=False)
+    def look_for_work() -> None:
+        wake()
+
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery off our logging
+    celery.Worker(
+        hostname=f"daedalus@{socket.gethostname()}",
+        pool="solo",
+        concurrency=1,
+        quiet=True,
+        redirect_stdouts=False,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()
+
+
+@contextmanager
+def ringing(celery: Celery) -> Iterator[Callable[[], None]]:
+    """A function that wakes the workers. It sends from a thread, so that no request ever waits for Redis."""
+    wanted, closed = threading.Event(), threading.Event()
+
+    def send() -> None:
+        while wanted.wait() and not closed.is_set():
+            wanted.clear()
+            try:
+                celery.send_task(TASK, retry_policy={"max_retries": 1, "interval_start": 0})
+            except Exception as error:
+                log.warning("cannot reach the broker; workers will find the job by themselves", cause=str(error))
+
+    threading.Thread(target=send, name="broker", daemon=True).start()
+    try:
+        yield wanted.set
+    finally:
+        closed.set()
+        wanted.set()

@@ -1,0 +1,78 @@
+"""A worker's second thread: it renews the lease, stores progress, and notices a cancel or a hang."""
+
+import socket
+import threading
+import time
+
+import structlog
+
+from service.jobs import Attempt
+from service.settings import Settings
+from service.store import queue, results, workers
+from service.store.database import Database, now
+from service.store.results import Fault
+from service.store.tables import Presence
+
+LOOK_SECONDS = 0.2
+BEATS_PER_LEASE = 4
+
+log = structlog.get_logger()
+
+
+class Heartbeat:
+    """The grading thread sets `attempt`, `activity` and `fault`, and this thread stores them."""
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self.name = f"{socket.gethostname()}-{queue.new_id()[:6]}"
+        self.attempt: Attempt | None = None
+        self.activity: str | None = "starting a worker"
+        self.fault: str | None = None
+        self._settings, self._database = settings, database
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
+
+    def __enter__(self) -> None:
+        self._thread.start()
+
+    def __exit__(self, *raised: object) -> None:
+        self._stopped.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        stored, next_beat = None, 0.0
+        while not self._stopped.wait(LOOK_SECONDS if stored else 0):
+            attempt = self.attempt
+            news = (attempt and attempt.report, self.activity, self.fault)
+            if news != stored or time.monotonic() >= next_beat:
+                pause = self._settings.lease_seconds / BEATS_PER_LEASE
+                # A beat is also how a worker hears of a cancel, so they come faster during a job.
+                stored, next_beat = news, time.monotonic() + (min(pause, 1) if attempt else pause)
+                self._beat(attempt)
+        try:
+            with self._database.writing() as session:
+                workers.withdraw(session, self.name)
+        except Exception as error:
+            log.warning("could not sign off", cause=str(error))
+
+    def _beat(self, attempt: Attempt | None) -> None:
+        try:
+            with self._database.writing() as session:
+                expires_at = now(session) + self._settings.lease_seconds
+                host = socket.gethostname()
+                presence = Presence(
+                    worker=self.name, host=host, expires_at=expires_at, activity=self.activity, fault=self.fault
+                )
+                workers.announce(session, presence)
+                if attempt is None:
+                    return
+                job = queue.still_held(session, attempt.job)
+                if job is None:
+                    attempt.cancel.set()
+                elif time.monotonic() - attempt.began > self._settings.job_seconds:
+                    self.fault = f"A job ran past the limit of {self._settings.job_seconds:g} s."
+                    results.fail(session, self._settings, job, Fault("grader_stuck", self.fault))
+                else:
+                    job.due_at = expires_at
+                    queue.write_report(session, job, attempt.report)
+        except Exception as error:  # whatever it was, this thread must outlive it
+            log.warning("missed a heartbeat", cause=str(error))

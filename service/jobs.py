@@ -1,0 +1,60 @@
+"""One try at a job: the same code under the embedded worker and under Celery."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+
+from graders.grader import Grader
+from graders.summary import summarise
+
+from beds.bed import Bed
+from beds.cache import Cache
+from beds.registry import find_bed
+from graders.candidate import read_candidate
+from graders.verdict import Rejection, Verdict
+from service.schemas import ComparisonResult, Reference
+from service.store.board import merit
+from service.store.results import Fault, Result
+from service.store.tables import Job
+
+
+@dataclass
+class Attempt:
+    """Shared by the thread that grades and the one that keeps the lease."""
+
+    job: Job
+    archives: list[bytes]
+    report: Verdict | ComparisonResult
+    began: float = field(default_factory=time.monotonic)
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+    def show(self, verdict: Verdict) -> None:
+        """An outcome is only ever stored together with the job's end."""
+        self.report = verdict.model_copy(update=dict.fromkeys(("outcome", "stopped_at", "code", "reason")))
+
+
+def perform(attempt: Attempt, grader: Grader) -> Result | Fault:
+    """Raises `Cancelled` and `SandboxError`."""
+    bed, blank = find_bed(attempt.job.bed), attempt.report
+    try:
+        candidates = [read_candidate(archive) for archive in attempt.archives]
+        if isinstance(blank, ComparisonResult):
+            attempt.report = blank.model_copy(update={"activity": "training both"})
+            comparison = grader.compare(candidates[0], candidates[1], bed, cancel=attempt.cancel)
+            return Result(blank.model_copy(update={"comparison": comparison, "activity": None}))
+        graded = grader.grade(candidates[0], bed, on_progress=attempt.show, cancel=attempt.cancel)
+    except Rejection as refused:
+        ending = {"outcome": "rejected", "stopped_at": refused.stage, "code": refused.code, "reason": refused.reason}
+        return Result(blank.model_validate(blank.model_dump() | ending))
+    if graded.verdict.outcome == "error":
+        return Fault(graded.verdict.code or "grader_fault", graded.verdict.reason or "The grader failed.")
+    return Result(graded.verdict, graded.weights)
+
+
+def survey(bed: Bed, grader: Grader, cache: Cache) -> Reference:
+    """The figures that a leaderboard is read against. The server cannot make them, as the pool needs a sandbox."""
+    summary = summarise(bed, cache)
+    pool = dict(sorted(grader.pool_scores(bed).items(), key=lambda member: -merit(member[1])))
+    return Reference(
+        blind=summary.blind, floor=summary.floor, ceiling=summary.ceiling, has_gap=summary.has_gap, pool=pool
+    )

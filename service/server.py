@@ -1,0 +1,87 @@
+"""The server: the API and its pages, with an embedded worker unless there is a broker."""
+
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+import structlog
+import uvicorn
+
+from service import broker
+from service.catalogue import Catalogue
+from service.logs import configure_logging
+from service.settings import Settings, SetupError
+from service.store import tokens
+from service.store.database import Database
+from service.web.access import reachable_only_from_here
+from service.web.app import create_app
+from service.web.context import Context
+
+log = structlog.get_logger()
+
+
+def serve(settings: Settings) -> None:
+    """Serve until SIGINT or SIGTERM. Raises `SetupError`, or with an embedded worker, `SandboxError`."""
+    configure_logging()
+    catalogue = Catalogue(settings)
+    # uvicorn raises a signal again once it has stopped, which for SIGTERM would skip the handing back of a job.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        listener = stack.enter_context(_listen(settings))
+        database = stack.enter_context(Database(settings))
+        context = Context(settings, database, catalogue, _start_workers(settings, database, stack))
+        _announce(context, listener)
+        _Server(context).run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, context: Context) -> None:
+        options = uvicorn.Config(
+            create_app(context),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            ws="none",
+            timeout_keep_alive=30,
+            timeout_graceful_shutdown=5,
+        )
+        super().__init__(options)
+        self._context = context
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._context.watcher.release_all()
+        await super().shutdown(sockets)
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. Choose another with --port."
+        ) from None
+
+
+def _start_workers(settings: Settings, database: Database, stack: ExitStack) -> Callable[[], None]:
+    """Returns the function that tells them of a new job."""
+    if settings.broker_url is not None:
+        return stack.enter_context(broker.ringing(broker.connect(settings.broker_url)))
+    from service.worker import Worker  # with a broker, this process loads nothing that can open a sandbox
+
+    worker = Worker(settings, database)
+    stack.enter_context(worker.running())
+    worker.require_sandbox()
+    return worker.wake
+
+
+def _announce(context: Context, listener: socket.socket) -> None:
+    host, port = listener.getsockname()[:2]
+    with context.database.reading() as session:
+        has_tokens = tokens.any_made(session)
+    is_open = reachable_only_from_here(context.settings) and not has_tokens
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    log.info("listening", url=url, access="open to this machine" if is_open else "by token")
+    if not is_open and not has_tokens:
+        log.warning("nobody can use this server until you run `daedalus token create OWNER`")

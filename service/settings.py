@@ -1,0 +1,35 @@
+"""The `DAEDALUS_*` settings of the server and its workers."""
+
+from typing import Annotated
+
+from pydantic import Field, field_validator
+from pydantic_settings import NoDecode
+
+from graders.settings import GraderSettings
+
+
+class SetupError(Exception):
+    """The service cannot run as it is set up. The message gives the cause and the remedy."""
+
+
+class Settings(GraderSettings):
+    database_url: str | None = Field(None, repr=False, description="Unset: SQLite, in the data folder")
+    broker_url: str | None = Field(None, repr=False, description="Redis, for Celery. Unset: the server grades itself")
+    host: str = Field("127.0.0.1", description="The address to listen on")
+    port: int = Field(8000, ge=0, le=65535, description="0 takes any free port")
+    published_on_loopback: bool = Field(False, description="In a container whose port is published on loopback only")
+    beds: Annotated[list[str], NoDecode] = Field([], description="The beds on offer, apart by spaces. Unset: all")
+
+    rate_limit: int = Field(600, ge=1, description="Uploads and comparisons that an owner may send in a minute")
+    daily_quota: int = Field(25_000, ge=1, description="Jobs that an owner may have graded in 24 hours")
+    owner_queue: int = Field(500, ge=1, description="Unfinished jobs that an owner may have")
+    queue_limit: int = Field(5_000, ge=1, description="Unfinished jobs that all owners together may have")
+
+    attempts: int = Field(5, ge=1, le=10, description="Tries that a job gets before our own faults end it in `error`")
+    lease_seconds: float = Field(20, ge=1, description="How long a silent worker keeps its job")
+    job_seconds: float = Field(3600, gt=0, description="How long one try may last, a bed's preparation included")
+
+    @field_validator("beds", mode="before")
+    @classmethod
+    def _split_at_spaces(cls, beds: object) -> object:
+        return beds.split() if isinstance(beds, str) else beds  # a bed's name may hold commas

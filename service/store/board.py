@@ -1,0 +1,178 @@
+"""Leaderboards: one for each version of a bed, with declared rules apart.
+
+The best of many tries is mostly luck. So an entry that would lead is not ranked until it has been graded again on a
+fresh draw, and that second figure stands. The verdict itself never changes.
+"""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from sqlalchemy import ColumnElement, false, insert, true
+from sqlmodel import Session, col, func, select, update
+
+from graders.verdict import Score, Verdict
+from service.schemas import RANKED_OUTCOMES, Entry, Leaderboard, Objective, Reference
+from service.store import queue
+from service.store.database import Now, now
+from service.store.tables import SERVICE, BedVersion, Job, Standing
+
+SHOWN_PER_OWNER = 10
+CONFIRM_AGAIN_SECONDS = 600  # after our own faults have ended a confirmation
+
+BEST_FIRST = col(Standing.merit).desc()
+IS_CONFIRMED = col(Standing.confirmed) == true()
+IS_SHOWN = col(Standing.shown) == true()
+
+
+def merit(score: Score) -> float:
+    """Closure pairs a score with the floor and ceiling of its own episodes, which takes out the luck of the draw."""
+    if score.closure is not None:
+        return score.closure
+    return score.floor - score.value if score.objective == "cost" else score.value - score.floor
+
+
+def record(session: Session, job: Job, verdict: Verdict) -> None:
+    """Enter the result of a job that graded a submission, for the first time or again."""
+    submission = session.exec(select(Job).where(Job.id == job.subject)).one() if job.subject else job
+    digest = verdict.provenance.bed if verdict.provenance else job.bed_digest
+    standing = session.get(Standing, (digest, job.candidate, submission.owner))
+    if standing and job.kind == "grade":
+        return  # a regrade has already carried this content over to this version
+    if verdict.outcome in RANKED_OUTCOMES:
+        confirmed = job.kind == "confirm" and digest == job.bed_digest
+        standing = session.merge(standing_for(submission, verdict, confirmed, now(session)))
+    elif standing is None:
+        return
+    elif verdict.outcome == "error":
+        standing.confirm_after = now(session) + CONFIRM_AGAIN_SECONDS
+    else:
+        session.delete(standing)
+    choose_shown(session, digest, standing.learned, submission.owner)
+    _confirm_next(session, job.bed, digest)
+
+
+def standing_for(submission: Job, verdict: Verdict, confirmed: bool, moment: float) -> Standing:
+    assert verdict.outcome and verdict.score and verdict.counts and verdict.provenance  # noqa: PT018
+    entry = Entry(
+        rank=None,
+        id=submission.id,
+        name=verdict.name,
+        owner=submission.owner,
+        outcome=verdict.outcome,
+        score=verdict.score,
+        confirmed=confirmed,
+        parameters=verdict.counts.parameters,
+        seed=verdict.provenance.seed,
+        graded_at=datetime.fromtimestamp(moment, UTC),
+    )
+    return Standing(
+        bed_digest=verdict.provenance.bed,
+        candidate=submission.candidate,
+        owner=submission.owner,
+        submission=submission.id,
+        learned=verdict.learned,
+        merit=merit(verdict.score),
+        confirmed=confirmed,
+        entry=entry.model_dump_json(),
+    )
+
+
+def choose_shown(session: Session, digest: str, learned: bool, owner: str) -> None:
+    """Each owner's best few, so that one owner's flood cannot push the others off the board."""
+    owned = (*_on_board(digest, learned), col(Standing.owner) == owner)
+    best = select(Standing.candidate).where(*owned).order_by(BEST_FIRST)
+    chosen = [*session.exec(best.limit(SHOWN_PER_OWNER))]
+    chosen += session.exec(best.where(IS_CONFIRMED).limit(1))
+    session.exec(update(Standing).where(*owned, IS_SHOWN).values(shown=False))
+    session.exec(update(Standing).where(*owned, col(Standing.candidate).in_(chosen)).values(shown=True))
+
+
+def resume_confirmations(session: Session) -> None:
+    """Take up again the confirmations that our own faults ended."""
+    for version in session.exec(select(BedVersion)).all():
+        _confirm_next(session, version.bed, version.digest)
+
+
+def regrade(session: Session, bed: str, digest: str) -> int:
+    """Queue every submission that ever earned a place on the bed, in any version."""
+    under_way = set(session.exec(select(Job.subject).where(queue.IS_UNFINISHED, Job.kind == "regrade")))
+    earned = select(Job.owner, Job.candidate, Job.id).where(Job.kind == "grade", Job.bed == bed)
+    earned = earned.where(col(Job.outcome).in_(RANKED_OUTCOMES)).order_by(col(Job.number))
+    latest = {(owner, candidate): id for owner, candidate, id in session.exec(earned)}
+    due = [(candidate, id) for (_, candidate), id in latest.items() if id not in under_way]
+    shared = Job(id="", kind="regrade", owner=SERVICE, bed=bed, bed_digest=digest, candidate="", submitted_at=0)
+    row = shared.model_dump(exclude={"number"}) | {"submitted_at": now(session)}
+    rows = [
+        row | {"id": queue.new_id(), "candidate": candidate, "subject": id, "turn": turn}
+        for turn, (candidate, id) in enumerate(due, queue.next_turn(session, SERVICE))
+    ]
+    if rows:
+        session.connection().execute(insert(Job), rows)
+    return len(rows)
+
+
+def store_reference(session: Session, bed: str, digest: str, reference: Reference) -> None:
+    session.merge(BedVersion(digest=digest, bed=bed, reference=reference.model_dump_json()))
+
+
+def references(session: Session, bed: str) -> dict[str, Reference]:
+    """By version."""
+    versions = session.exec(select(BedVersion.digest, BedVersion.reference).where(BedVersion.bed == bed))
+    return {digest: Reference.model_validate_json(reference) for digest, reference in versions}
+
+
+def read(session: Session, bed: str, digest: str, objective: Objective) -> Leaderboard:
+    shown = select(Standing.learned, Standing.entry).where(IS_SHOWN)
+    rows = session.exec(shown.where(Standing.bed_digest == digest)).all()
+    versions = references(session, bed)
+    return Leaderboard(
+        bed=bed,
+        digest=digest,
+        objective=objective,
+        reference=versions.pop(digest, None),
+        entries=_ranked(entry for learned, entry in rows if learned),
+        rules=_ranked(entry for learned, entry in rows if not learned),
+        other_versions=sorted(versions),
+    )
+
+
+def _ranked(stored: Iterable[str]) -> list[Entry]:
+    entries = list(map(Entry.model_validate_json, stored))
+    entries.sort(key=lambda entry: (-merit(entry.score), not entry.confirmed, entry.graded_at))
+    leader = next((place for place, entry in enumerate(entries) if entry.confirmed), len(entries))
+    ranked = [entry.model_copy(update={"rank": rank}) for rank, entry in enumerate(entries[leader:], 1)]
+    return ranked + entries[:leader]
+
+
+def _confirm_next(session: Session, bed: str, digest: str) -> None:
+    """One at a time, best first: once one is confirmed, most of the others no longer would lead."""
+    confirming = select(Job.id).where(queue.IS_UNFINISHED, Job.kind == "confirm", Job.bed_digest == digest)
+    if session.exec(confirming.limit(1)).first():
+        return
+    if best := _challenger(session, digest, learned=True) or _challenger(session, digest, learned=False):
+        job = Job(
+            id=queue.new_id(),
+            kind="confirm",
+            owner=SERVICE,
+            bed=bed,
+            bed_digest=digest,
+            candidate=best.candidate,
+            subject=best.submission,
+            submitted_at=now(session),
+        )
+        queue.add(session, job)
+
+
+def _challenger(session: Session, digest: str, learned: bool) -> Standing | None:
+    board = _on_board(digest, learned)
+    lead = session.exec(select(func.max(Standing.merit)).where(*board, IS_CONFIRMED)).one()
+    challengers = select(Standing).where(
+        *board, col(Standing.confirmed) == false(), col(Standing.confirm_after) <= Now()
+    )
+    if lead is not None:
+        challengers = challengers.where(Standing.merit > lead)
+    return session.exec(challengers.order_by(BEST_FIRST).limit(1)).first()
+
+
+def _on_board(digest: str, learned: bool) -> tuple[ColumnElement[bool], ...]:
+    return col(Standing.bed_digest) == digest, col(Standing.learned) == learned

@@ -1,0 +1,122 @@
+"""Connections to SQLite or PostgreSQL, the database's clock, and migration at start."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import URL, Double, Engine, event, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, InternalError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+from sqlmodel import Session, create_engine, select
+
+from service.settings import Settings, SetupError
+
+OUTAGES = (OperationalError, InterfaceError, InternalError, PoolTimeout)
+WRITE_LOCK = 0xDAEDA1
+CONNECTIONS = 8
+
+
+class Now(FunctionElement[float]):
+    """Leases are timed by the database, so workers' clocks need not agree."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _now_in_sqlite(*element: object, **options: object) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(Now, "postgresql")
+def _now_in_postgresql(*element: object, **options: object) -> str:
+    return "CAST(EXTRACT(EPOCH FROM statement_timestamp()) AS DOUBLE PRECISION)"
+
+
+def now(session: Session) -> float:
+    return session.exec(select(Now())).one()
+
+
+class Database:
+    """An open, migrated database. Raises `SetupError` if there is none to be had."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._writer = threading.Lock()  # threads queue here, as SQLite would make them sleep and try again
+        try:
+            self.engine = _engine(_url(settings))
+            self._migrate()
+        except (DBAPIError, OSError) as error:
+            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
+            raise SetupError(
+                f"Cannot open the database ({cause}). Check DAEDALUS_DATABASE_URL, or for SQLite, DAEDALUS_DATA."
+            ) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.engine.dispose()
+
+    def reading(self) -> Session:
+        return Session(self.engine, autoflush=False)
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        """A transaction that no other overlaps, in any process, so what it has read stays true until it commits."""
+        with self._writer, Session(self.engine, expire_on_commit=False) as session, session.begin():
+            if self.engine.dialect.name == "sqlite":
+                session.connection().execute(text("BEGIN IMMEDIATE"))
+            else:
+                # A worker that freezes or is cut off must not keep the lock.
+                session.connection().execute(text("SET LOCAL idle_in_transaction_session_timeout = '15s'"))
+                session.connection().execute(text(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"))
+            yield session
+
+    def _migrate(self) -> None:
+        with self.writing() as session:
+            config = Config(attributes={"connection": session.connection()})
+            config.set_main_option("script_location", "service.store:migrations")
+            try:
+                command.upgrade(config, "head")
+            except CommandError as error:
+                raise SetupError(f"The database is from a newer daedalus ({error}). Upgrade this one.") from None
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return URL.create("sqlite", database=str(settings.data.absolute() / "daedalus.db"))
+    try:
+        url = make_url(settings.database_url)
+    except (ArgumentError, ValueError):
+        url = URL.create("unreadable")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    raise SetupError("DAEDALUS_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.")
+
+
+def _engine(url: URL) -> Engine:
+    options = {"pool_size": CONNECTIONS, "pool_timeout": 10, "hide_parameters": True}
+    if url.get_backend_name() == "postgresql":
+        impatience = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2, "tcp_user_timeout": 20_000}
+        return create_engine(url, pool_pre_ping=True, connect_args=impatience, **options)
+    file = Path(str(url.database))
+    if not file.exists():
+        file.touch(mode=0o600)  # it holds every owner's code
+    engine = create_engine(url, connect_args={"timeout": 30}, **options)
+    event.listen(engine, "connect", _tune_sqlite)
+    return engine
+
+
+def _tune_sqlite(connection: Any, record: object) -> None:
+    connection.execute("PRAGMA journal_mode = WAL")  # readers never wait for the writer
+    connection.execute("PRAGMA synchronous = FULL")  # a submission that got its 202 outlives a power cut

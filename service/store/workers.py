@@ -1,0 +1,36 @@
+"""Which workers are alive, and what they are doing."""
+
+from collections.abc import Sequence
+
+from sqlmodel import Session, col, delete, select
+
+from service.store.database import Now
+from service.store.tables import Presence
+
+
+def announce(session: Session, presence: Presence) -> None:
+    session.exec(delete(Presence).where(col(Presence.expires_at) < Now()))
+    session.merge(presence)
+
+
+def withdraw(session: Session, worker: str) -> None:
+    session.exec(delete(Presence).where(col(Presence.worker) == worker))
+
+
+def alive(session: Session) -> Sequence[Presence]:
+    return session.exec(select(Presence).where(col(Presence.expires_at) >= Now())).all()
+
+
+def healthy(session: Session) -> list[Presence]:
+    return [worker for worker in alive(session) if not worker.fault]
+
+
+def hold_up(session: Session) -> str | None:
+    """What waiting jobs wait for, if it is anything but their turn."""
+    workers = alive(session)
+    if not workers:
+        return "waiting for a worker: none is running"
+    able = [worker for worker in workers if not worker.fault]
+    if not able:
+        return f"waiting for a worker that can grade: {workers[0].fault}"
+    return able[0].activity if all(worker.activity for worker in able) else None

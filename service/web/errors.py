@@ -1,0 +1,67 @@
+"""Whatever goes wrong, the caller gets a code and a reason: as JSON, or in a browser, as a page."""
+
+import structlog
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from beds.registry import UnknownBed
+from graders.verdict import Rejection
+from service.schemas import Refusal
+from service.store.database import OUTAGES
+from service.web import pages
+from service.web.text import SafeJSON
+
+HTTP_CODES = {404: "not_found", 405: "wrong_method", 408: "too_slow", 413: "too_large"}
+
+log = structlog.get_logger()
+
+
+def install(app: FastAPI) -> None:
+    expected = (Refusal, Rejection, UnknownBed, RequestValidationError, HTTPException, ClientDisconnect, *OUTAGES)
+    for kind in (*expected, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    refusal = _as_refusal(error)
+    if pages.is_for_browser(request.scope):
+        response = pages.refusal(request, refusal)
+    else:
+        response = SafeJSON({"code": refusal.code, "reason": refusal.reason}, refusal.status)
+    response.headers.update(getattr(error, "headers", None) or {})
+    if refusal.retry_after is not None:
+        response.headers["Retry-After"] = str(refusal.retry_after)
+    if refusal.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case Rejection():
+            return Refusal(413 if error.code == "too_large" else 422, error.code, error.reason)
+        case UnknownBed():
+            return Refusal(422, "unknown_bed", str(error))
+        case RequestValidationError():
+            return _invalid(error)
+        case HTTPException():
+            return Refusal(error.status_code, HTTP_CODES.get(error.status_code, "bad_request"), error.detail)
+        case ClientDisconnect():
+            return Refusal(400, "bad_request", "The upload broke off.")
+    if isinstance(error, OUTAGES):
+        log.warning("cannot reach the database", cause=str(error))
+        return Refusal(503, "database_down", "The database cannot be reached. Try again shortly.", retry_after=2)
+    return Refusal(500, "server_fault", "The server failed; its log has the cause.")
+
+
+def _invalid(error: RequestValidationError) -> Refusal:
+    problems = error.errors()[:5]
+    if tuple(problems[0]["loc"]) == ("path", "id"):
+        return Refusal(404, "not_found", "There is no such id. An id is the 20 hexadecimal digits in a receipt.")
+    reasons = (f"{' '.join(map(str, problem['loc'])):.80}: {problem['msg']}" for problem in problems)
+    advice = " Send JSON, with Content-Type: application/json." if isinstance(error.body, bytes) else ""
+    return Refusal(422, "bad_request", f"{'; '.join(reasons)}.{advice}")

@@ -1,0 +1,69 @@
+"""From a request's body to a queued submission."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from anyio import to_thread
+from fastapi import Request
+from graders.stages import check_terms
+from starlette.datastructures import FormData, UploadFile
+
+from graders.candidate import read_candidate
+from service.schemas import Refusal
+from service.store import admission
+from service.store.tokens import Caller
+from service.web.context import Context
+
+SPOOL_BYTES = 1 << 20
+
+
+async def receive(request: Request, context: Context, caller: Caller, bed: str | None) -> tuple[str, bool]:
+    """The submission's id, and whether it is an earlier one. Raises `Refusal`, `Rejection` or `UnknownBed`."""
+    context.rate_limit.spend(caller.owner)
+    async with _upload(request) as (file, chosen):
+        arguments = (context, caller.owner, file, bed or chosen)
+        return await to_thread.run_sync(_submit, *arguments, limiter=context.unpacking)
+
+
+@asynccontextmanager
+async def _upload(request: Request) -> AsyncIterator[tuple[IO[bytes], str | None]]:
+    """The archive, and the bed if a form names one. Uploads wait their turn on disk, not in memory."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        async with request.form(max_files=4, max_fields=4) as form:
+            yield _form_fields(form)
+        return
+    with SpooledTemporaryFile(SPOOL_BYTES) as file:
+        async for chunk in request.stream():
+            file.write(chunk)
+        file.seek(0)
+        yield file, None
+
+
+def _form_fields(form: FormData) -> tuple[IO[bytes], str | None]:
+    names, file, bed = sorted(name for name, _ in form.multi_items()), form.get("file"), form.get("bed", "")
+    if names not in (["file"], ["bed", "file"]) or not isinstance(file, UploadFile) or not isinstance(bed, str):
+        raise Refusal(
+            400,
+            "bad_form",
+            f"The form must hold one file named `file`, and may name a `bed`; it has {names!r:.200}. "
+            "With curl: -F file=@candidate.tar.gz",
+        )
+    return file.file, bed
+
+
+def _submit(context: Context, owner: str, file: IO[bytes], bed_name: str | None) -> tuple[str, bool]:
+    upload = file.read()
+    if not upload:
+        raise Refusal(400, "no_archive", "Send an archive as the form field `file`, or as the body. This one is empty.")
+    candidate = read_candidate(upload)
+    bed = context.catalogue.find(bed_name or candidate.manifest.bed)
+    check_terms(candidate.manifest, bed)
+    archive = admission.repack(candidate)
+    with context.database.writing() as session:
+        if earlier := admission.earlier_submission(session, owner, candidate, bed):
+            return earlier.id, True
+        job = admission.submit(session, context.settings, owner, candidate, archive, bed)
+    context.wake_workers()
+    return job.id, False
