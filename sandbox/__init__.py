@@ -1,0 +1,1 @@
+"""Run untrusted work in isolation. `sandbox.inside` is the code that runs there."""

@@ -1,0 +1,132 @@
+"""The `docker` backend: each sandbox is a container of its own, reached only through its attached streams."""
+
+import selectors
+import socket
+import struct
+import time
+from contextlib import suppress
+
+import docker
+from docker.errors import DockerException, ImageNotFound
+from docker.types import LogConfig, Ulimit
+
+from sandbox.box import SandboxError
+from sandbox.environment import ENVIRONMENT, MEMORY_BYTES
+
+LABEL = "daedalus.sandbox"
+STREAM_HEADER = struct.Struct(">BxxxI")
+STDOUT = 1
+# Above the limit on address space, so that a greedy program gets an error that we can name, not the OOM killer.
+CONTAINER_MEMORY = MEMORY_BYTES + (1 << 30)
+UNSTARTED_SECONDS = 60
+
+
+class DockerBackend:
+    name = "docker"
+
+    def __init__(self, image: str, runtime: str | None) -> None:
+        self._image, self._runtime = image, runtime
+        try:
+            self._api = docker.from_env().api
+        except DockerException as error:
+            raise SandboxError(f"Docker cannot be reached ({error}). Start it, or set DOCKER_HOST.") from None
+
+    def start(self) -> "DockerLink":
+        container = None
+        try:
+            container = self._create()
+            streams = self._api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+            self._api.start(container)
+        except ImageNotFound:
+            raise SandboxError(
+                f"The sandbox image {self._image!r} is missing. "
+                f"Build it with `docker build --target sandbox -t {self._image} .`"
+            ) from None
+        except (DockerException, OSError) as error:
+            if container is not None:
+                _remove(self._api, container)
+            raise SandboxError(f"Docker could not start a sandbox: {error}") from None
+        return DockerLink(self._api, container, streams)
+
+    def sweep(self) -> None:
+        """A started container ends and removes itself when its worker goes. One that never started does not."""
+        with suppress(DockerException, OSError):
+            for container in self._api.containers(all=True, filters={"label": LABEL}):
+                if container["State"] != "running" and time.time() - container["Created"] > UNSTARTED_SECONDS:
+                    _remove(self._api, container["Id"])
+
+    def close(self) -> None:
+        self._api.close()
+
+    def _create(self) -> str:
+        """Unlike `run`, this never pulls an image."""
+        limits = self._api.create_host_config(
+            network_mode="none",
+            read_only=True,
+            ipc_mode="none",  # no /dev/shm, which would be the one writable place
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            mem_limit=CONTAINER_MEMORY,
+            memswap_limit=CONTAINER_MEMORY,
+            nano_cpus=1_000_000_000,
+            pids_limit=32,
+            ulimits=[Ulimit(name="core", soft=0, hard=0)],
+            log_config=LogConfig(type="none"),  # the daemon would keep all output on disk
+            runtime=self._runtime,
+            auto_remove=True,
+        )
+        created = self._api.create_container(
+            self._image,
+            entrypoint=["python", "-P", "-s", "-m", "sandbox.inside.container"],
+            environment=ENVIRONMENT,
+            user="65534:65534",
+            stdin_open=True,  # and closed when we detach or die, at which the supervisor ends the container
+            labels={LABEL: ""},
+            host_config=limits,
+            use_config_proxy=False,  # or the client's proxy settings, with their passwords, would be passed in
+        )
+        return created["Id"]
+
+
+class DockerLink:
+    def __init__(self, api: docker.APIClient, container: str, streams: object) -> None:
+        self._api, self._container, self._streams = api, container, streams
+        self._socket: socket.socket = getattr(streams, "_sock", streams)  # type: ignore[assignment]
+        self._readable = selectors.DefaultSelector()
+        self._readable.register(self._socket, selectors.EVENT_READ)
+        self._buffer = bytearray()
+
+    def send(self, data: bytearray, seconds: float) -> None:
+        self._socket.settimeout(seconds)
+        self._socket.sendall(data)
+
+    def receive(self, seconds: float) -> tuple[bytes, bytes] | None:
+        if self._readable.select(seconds):
+            if not (data := self._socket.recv(1 << 18)):
+                return None
+            self._buffer += data
+        replies, log = bytearray(), bytearray()
+        while len(self._buffer) >= STREAM_HEADER.size:
+            stream, length = STREAM_HEADER.unpack_from(self._buffer)
+            end = STREAM_HEADER.size + length
+            if len(self._buffer) < end:
+                break
+            (replies if stream == STDOUT else log).extend(self._buffer[STREAM_HEADER.size : end])
+            del self._buffer[:end]
+        return bytes(replies), bytes(log)
+
+    def hang_up(self) -> None:
+        self._socket.shutdown(socket.SHUT_WR)
+
+    def release(self) -> None:
+        self._readable.close()
+        self._streams.close()  # type: ignore[attr-defined]
+        self._socket.close()
+        _remove(self._api, self._container)
+
+
+def _remove(api: docker.APIClient, container: str) -> None:
+    with suppress(DockerException, OSError):  # it is removing itself, or has
+        api.remove_container(container, force=True)
+    with suppress(DockerException, OSError):
+        api.wait(container, timeout=10, condition="removed")

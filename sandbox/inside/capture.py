@@ -1,0 +1,119 @@
+"""Trace a module, in train and in eval mode, into a graph."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import torch
+from torch import Tensor, nn
+
+from sandbox.graph import FIRST_STORED, Argument, Graph, Ref, Trace
+from sandbox.inside.faults import ROOT, Fault, place
+from sandbox.inside.state import State
+from sandbox.inside.tracer import Recording, Tracer, value_read
+
+
+class Ranker:
+    """A candidate's module, called as the contract says."""
+
+    def __init__(self, module: nn.Module, padded: bool) -> None:
+        self.module = module
+        code = getattr(inspect.unwrap(module.forward), "__code__", None)
+        own = code is not None and code.co_filename.startswith(ROOT)
+        self.where = place(code.co_filename, code.co_firstlineno) if code and own else None
+        parameters = inspect.signature(module.forward).parameters
+        second = list(parameters.values())[1:2]
+        self._mask_by_name = "mask" in parameters and parameters["mask"].kind != inspect.Parameter.POSITIONAL_ONLY
+        self._mask_by_place = any(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in second)
+        if padded and not (self._mask_by_name or self._mask_by_place):
+            raise Fault("seal", "no_mask", "This bed pads its sets, so forward must take `mask`.", self.where)
+
+    def __call__(self, features: Tensor, mask: Tensor) -> tuple[Tensor, Tensor | None]:
+        expected = tuple(features.shape[:2])
+        if self._mask_by_name:
+            output = self.module(features, mask=mask)
+        else:
+            output = self.module(features, mask) if self._mask_by_place else self.module(features)
+        scores, penalty = output if isinstance(output, tuple | list) and len(output) == 2 else (output, None)
+        if not isinstance(scores, Tensor) or scores.shape != expected or not scores.is_floating_point():
+            reason = (
+                f"forward must return floating-point scores of shape [B, K] = {list(expected)}, or (scores, penalty), "
+                f"but returned {_describe(scores)}. A last layer of one unit needs .squeeze(-1)."
+            )
+            raise Fault("seal", "bad_scores", reason, self.where)
+        if not isinstance(penalty, Tensor | int | float | None):
+            raise Fault("seal", "bad_scores", f"The penalty must be a tensor, not {_describe(penalty)}.", self.where)
+        return scores, penalty if isinstance(penalty, Tensor) else None
+
+
+@dataclass(frozen=True)
+class Capture:
+    graph: Graph
+    tensors: list[Tensor]  # the module's own
+    recordings: tuple[Recording, Recording]
+
+    def first_difference(self, other: "Capture") -> str | None:
+        """The line at which two captures part ways."""
+        for ours, theirs, recording in zip(
+            (self.graph.train, self.graph.eval), (other.graph.train, other.graph.eval), self.recordings, strict=True
+        ):
+            for at, (node, their_node) in enumerate(zip(ours.nodes, theirs.nodes, strict=False)):
+                if node != their_node or recording.shapes[at] != other.recordings[ours is self.graph.eval].shapes[at]:
+                    return recording.lines[at]
+        return None
+
+
+def capture(ranker: Ranker, features: Tensor, mask: Tensor) -> Capture:
+    """The module's tensors are left as they were."""
+    state, changed = State(ranker.module), set[int]()
+    train, train_recording = _trace(ranker, state, changed, features, mask, training=True)
+    evaluation, eval_recording = _trace(ranker, state, changed, features, mask, training=False)
+    for slot, where in (train_recording.reads | eval_recording.reads).items():
+        if slot in changed:
+            raise value_read(where)
+    first_result = FIRST_STORED + len(state.tensors)
+    graph = Graph(state.describe(), _numbered(train, first_result), _numbered(evaluation, first_result))
+    return Capture(graph, state.tensors, (train_recording, eval_recording))
+
+
+def _trace(
+    ranker: Ranker, state: State, changed: set[int], features: Tensor, mask: Tensor, training: bool
+) -> tuple[Trace, Recording]:
+    ranker.module.train(training)
+    features, mask = features.clone(), mask.clone()
+    tracer, buffers = Tracer(state, features, mask), state.buffer_places()
+    with state.restored(changed), torch.enable_grad():
+        scores, penalty = tracer.run(lambda: ranker(features, mask))
+        updates = [
+            (slot, tracer.slot_of(now))
+            for held, name, slot in buffers
+            if (now := held[name]) is not None and now is not state.tensors[slot - FIRST_STORED]
+        ]
+        penalty_slot = None if penalty is None else tracer.slot_of(penalty)
+        return Trace(tracer.recording.nodes, tracer.slot_of(scores), penalty_slot, updates), tracer.recording
+
+
+def _numbered(trace: Trace, first_result: int) -> Trace:
+    def slot(provisional: int) -> int:
+        return provisional if provisional >= 0 else first_result - provisional - 1
+
+    def argument(value: Argument) -> Any:
+        if isinstance(value, list):
+            return [argument(item) for item in value]
+        return Ref(slot(value.slot)) if isinstance(value, Ref) else value
+
+    nodes = [
+        msgspec.structs.replace(
+            node,
+            args=argument(node.args),
+            kwargs={name: argument(value) for name, value in node.kwargs.items()},  # type: ignore[arg-type]
+        )
+        for node in trace.nodes
+    ]
+    penalty = None if trace.penalty is None else slot(trace.penalty)
+    return Trace(nodes, slot(trace.scores), penalty, [(target, slot(source)) for target, source in trace.updates])
+
+
+def _describe(value: object) -> str:
+    return f"{value.dtype} of shape {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__

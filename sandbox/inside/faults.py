@@ -1,0 +1,72 @@
+"""Turn what went wrong in a candidate into a reason that names the file, the line and the remedy."""
+
+import errno
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Literal
+
+from sandbox.environment import MEMORY_BYTES
+from sandbox.messages import Refused
+
+Stage = Literal["isolation", "seal", "budget"]
+
+ROOT = "/candidate/"  # where the candidate's files seem to be; they exist only in memory
+SANDBOX_RULES = "A sandbox's limits are no outside file, no disk space, no network, and no other process or thread."
+
+
+class Fault(BaseException):
+    """Not an `Exception`, so that the candidate's own error handling does not swallow it."""
+
+    def __init__(self, stage: Stage, code: str, reason: str, where: str | None = None) -> None:
+        text = f"{where}: {reason}" if where else reason
+        self.refusal = Refused(stage, code, text[:2000].encode(errors="replace").decode())
+
+
+def is_candidates(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(ROOT)
+
+
+def place(file: str, line: int | None) -> str:
+    return f"{file.removeprefix(ROOT)}, line {line}"
+
+
+def current_line() -> str | None:
+    """The innermost of the candidate's lines that is running."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not is_candidates(frame):
+        frame = frame.f_back
+    return frame and place(frame.f_code.co_filename, frame.f_lineno)
+
+
+@contextmanager
+def blamed(stage: Stage, doing: str) -> Iterator[None]:
+    """Whatever is raised in this block is the candidate's fault."""
+    try:
+        yield
+    except Fault:
+        raise
+    except BaseException as error:
+        raise _fault(error, stage, doing) from None
+
+
+def _fault(error: BaseException, stage: Stage, doing: str) -> Fault:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.filename.startswith(ROOT)]
+    where = place(own[-1].filename, own[-1].lineno) if own else None
+    if isinstance(error, SyntaxError) and str(error.filename).startswith(ROOT):
+        where = place(str(error.filename), error.lineno)
+    said = f"{type(error).__name__}: {error!s:.600}".rstrip(". ")
+    if own:
+        print("".join(traceback.format_list(own[-20:])) + said, file=sys.stderr)
+
+    number = getattr(error, "errno", None)
+    if isinstance(error, MemoryError) or number == errno.ENOMEM or "allocate memory" in said or "bad_alloc" in said:
+        return Fault(stage, "memory_limit", f"{doing} passed the memory limit of {MEMORY_BYTES >> 20:,} MiB.", where)
+    if number in (errno.EPERM, errno.EACCES, errno.EROFS) or "start new thread" in said:
+        return Fault("isolation", "denied", f"{doing} raised {said}. {SANDBOX_RULES}", where)
+    if isinstance(error, ImportError):
+        said += ". A candidate may import the standard library, torch, numpy, resolvent and its own files"
+    return Fault(stage, "raised", f"{doing} raised {said}.", where)

@@ -1,0 +1,146 @@
+"""The second program: our code surveys, trains and scores graphs. No candidate's Python runs here."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from resolvent.training import Diverged, train
+from sandbox.graph import decode_graph
+from sandbox.inside.faults import Fault, blamed
+from sandbox.inside.interpreter import Program, Watch, load_stored, save_stored, save_tensors
+from sandbox.inside.solves import inspect_solves
+from sandbox.inside.survey import worst_case_shapes
+from sandbox.messages import (
+    Array,
+    Held,
+    Hold,
+    Inputs,
+    Inspect,
+    Inspected,
+    Message,
+    Model,
+    Score,
+    Scored,
+    Survey,
+    Surveyed,
+    Train,
+    Trained,
+)
+
+Batch = tuple[Tensor, Tensor | None]
+
+
+class Fitter:
+    def __init__(self) -> None:
+        self._training: Batch | None = None
+
+    def answer(self, request: Survey | Hold | Train | Score | Inspect) -> Message:
+        try:
+            with blamed("seal", "The graph"):
+                match request:
+                    case Hold():
+                        self._training = _tensors(request.inputs)
+                        return Held()
+                    case Train():
+                        assert self._training is not None
+                        return _train(request, *self._training)
+                    case Survey():
+                        return _survey(request.model, *_tensors(request.inputs))
+                    case Score():
+                        inputs = _tensors(request.inputs)
+                        scores = [_score(model, inputs, request.seed).numpy() for model in request.models]
+                        return Scored(Array.of(np.stack(scores)))
+                    case Inspect():
+                        return Inspected(
+                            inspect_solves(partial(_score, request.model, _tensors(request.inputs), request.seed))
+                        )
+        except Fault as fault:
+            return fault.refusal
+
+
+def _survey(model: Model, features: Tensor, mask: Tensor | None) -> Surveyed:
+    graph = decode_graph(model.graph)
+
+    def run(program: Program, watch: Watch) -> Tensor:
+        torch.default_generator.manual_seed(0)
+        return program(load_stored(graph, model.tensors), features, mask, watch)[0]
+
+    shapes = []
+    for trace in (graph.train, graph.eval):
+        scores, seen = worst_case_shapes(partial(run, Program(graph, trace)))
+        _check_shape(scores, features)
+        if not (scores if mask is None else scores[mask]).isfinite().all():
+            reason = "Untrained, it gives scores that are not finite. Look for a division, log or root near zero."
+            raise Fault("seal", "not_finite", reason)
+        shapes.append(seen)
+    return Surveyed((shapes[0], shapes[1]))
+
+
+def _train(request: Train, features: Tensor, mask: Tensor | None) -> Trained:
+    model = request.model
+    graph = decode_graph(model.graph)
+    program, stored = Program(graph, graph.train, model.sizes and model.sizes[0]), load_stored(graph, model.tensors)
+
+    def ranker(features: Tensor, mask: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        scores, penalty = program(stored, features, mask)
+        return scores if penalty is None else (scores, penalty.float())
+
+    torch.default_generator.manual_seed(request.seed)
+    try:
+        losses = train(
+            ranker,
+            [tensor for tensor in stored if tensor.requires_grad],
+            features,
+            _tensor(request.values),
+            mask,
+            objective=request.objective,
+            steps=request.steps,
+            batch=model.batch,
+            learning_rate=request.learning_rate,
+            weight_decay=request.weight_decay,
+            seed=request.seed,
+        )
+    except Diverged as error:
+        reason = f"Training diverged: {error}. Lower the manifest's learning_rate, or bound what can overflow."
+        raise Fault("seal", "diverged", reason) from None
+    named = {name: tensor for entry, tensor in zip(graph.stored, stored, strict=True) for name in entry.names}
+    return Trained(save_stored(stored), save_tensors(named), losses)
+
+
+@torch.no_grad()
+def _score(model: Model, inputs: Batch, seed: int, watch: Watch | None = None) -> Tensor:
+    """Each batch starts from the same tensors and from a seed of its own, so nothing passes between batches."""
+    graph = decode_graph(model.graph)
+    program, stored = Program(graph, graph.eval, model.sizes and model.sizes[1]), load_stored(graph, model.tensors)
+    parts = []
+    for number, (features, mask) in enumerate(_full_batches(*inputs, model.batch)):
+        torch.default_generator.manual_seed(seed + number)
+        scores, _ = program([tensor.clone() for tensor in stored], features, mask, watch)
+        _check_shape(scores, features)
+        parts.append(scores.to(torch.float64, copy=True))
+    return torch.cat(parts)[: len(inputs[0])]
+
+
+def _full_batches(features: Tensor, mask: Tensor | None, batch: int) -> Iterator[Batch]:
+    """The graph was traced at one batch size, so the last batch is filled up from the start."""
+    for start in range(0, len(features), batch):
+        rows = torch.arange(start, start + batch) % len(features)
+        yield features[rows], None if mask is None else mask[rows]
+
+
+def _check_shape(scores: Tensor, features: Tensor) -> None:
+    if scores.shape != features.shape[:2] or not scores.is_floating_point():
+        raise Fault("seal", "bad_scores", f"The graph gives {scores.dtype} of shape {list(scores.shape)}, not [B, K].")
+
+
+def _tensor(array: Array) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):  # the buffer may be read-only; nothing writes to it
+        return torch.from_numpy(np.require(array.read(), requirements="A"))
+
+
+def _tensors(inputs: Inputs) -> Batch:
+    return _tensor(inputs.features), inputs.mask and _tensor(inputs.mask)

@@ -1,0 +1,121 @@
+"""The first program: run the candidate's Python, which sees only `spec` and random numbers, and return its graph."""
+
+import copy
+import random
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sandbox.audit import tally
+from sandbox.graph import encode_graph
+from sandbox.inside import tripwire
+from sandbox.inside.capture import Capture, Ranker, capture
+from sandbox.inside.faults import Fault, blamed
+from sandbox.inside.fidelity import Batch, check_fidelity
+from sandbox.inside.importer import import_entry
+from sandbox.inside.interpreter import save_stored
+from sandbox.messages import Budget, Refused, Seal, Sealed
+
+
+def seal(request: Seal, send: Callable[[Refused], None]) -> Sealed:
+    _tame_torch()
+    if request.tripwire:
+        tripwire.arm(send)
+    _seed_everything(request.seeds[0])
+    with blamed("isolation", f"Importing {request.entry}"):
+        build = getattr(import_entry(request.sources, request.entry), "build", None)
+    if not callable(build):
+        raise Fault("isolation", "no_build", f"{request.entry} must define build(spec), which returns the module.")
+    return seal_modules(lambda: build(copy.deepcopy(request.spec)), request)
+
+
+def seal_modules(build: Callable[[], object], request: Seal) -> Sealed:
+    draw = partial(_synthetic_batch, request, torch.Generator().manual_seed(0))
+    first, tensors = None, []
+    for seed in request.seeds:
+        _seed_everything(seed)
+        with blamed("isolation", "build(spec)"):
+            module = build()
+        if not isinstance(module, nn.Module):
+            reason = f"build(spec) must return a torch.nn.Module, but returned {type(module).__name__}."
+            raise Fault("isolation", "no_module", reason)
+        with blamed("seal", "forward"):
+            ranker = Ranker(module, request.padded)
+            _settle(ranker, draw())
+            captured = capture(ranker, *draw())
+            if first is None and request.budget:
+                _stop_if_far_over_budget(captured, request.budget, request.batch)
+            if first and captured.graph != first.graph:
+                raise Fault(
+                    "seal",
+                    "graphs_differ",
+                    "Two builds gave different graphs. Only tensor values may change with the seed, so keep random "
+                    "choices in buffers; and no size or number in the code may follow the data or earlier calls.",
+                    first.first_difference(captured) or ranker.where,
+                )
+            tensors.append(save_stored(captured.tensors))
+            if first is None and request.compare:
+                check_fidelity(ranker, captured, draw, request.steps)
+            first = first or captured
+    assert first is not None
+    return Sealed(encode_graph(first.graph), tensors)
+
+
+def _settle(ranker: Ranker, batch: Batch) -> None:
+    """Call the module once, so that lazy layers and caches are made, and undo what that does to its buffers."""
+    before = [
+        (part._buffers, name, buffer, buffer.clone())
+        for part in ranker.module.modules()
+        for name, buffer in part._buffers.items()
+        if buffer is not None and not nn.parameter.is_lazy(buffer)
+    ]
+    ranker.module.eval()
+    ranker(*batch)
+    for buffers, name, buffer, value in before:
+        if getattr(buffers[name], "shape", None) == value.shape:
+            buffers[name] = buffer.detach().copy_(value)
+
+
+def _stop_if_far_over_budget(captured: Capture, budget: Budget, batch: int) -> None:
+    """The host's count is the one that decides. This only spares a hopeless candidate the time limit."""
+    counted = tally(captured.graph, [recording.shapes for recording in captured.recordings], batch)
+    far = Budget(4 * budget.numbers, 4 * budget.flops, budget.operations)
+    if counted.overrun(far) and (overrun := counted.overrun(budget)):
+        raise Fault("budget", *overrun)
+
+
+def _synthetic_batch(request: Seal, generator: torch.Generator) -> Batch:
+    """Numbers in (0, 1) suit any feature, be it a distance or a chance. Signs are mixed in half the episodes."""
+    shape = (request.batch, request.spec["K"], request.spec["F"])
+    features = torch.randn(shape, generator=generator, dtype=torch.float32)
+    features[::2] = features[::2].sigmoid()
+    mask = torch.rand(shape[:2], generator=generator) < (0.7 if request.padded else 2)
+    mask[:, 0] = True
+    return features, mask
+
+
+def _seed_everything(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+
+
+def _tame_torch() -> None:
+    """Make the module see what its graph will: `empty` as zeros, and one thread."""
+
+    def zeroed(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        @wraps(make)
+        def made(*args: Any, **kwargs: Any) -> Tensor:
+            tensor = make(*args, **kwargs)
+            tensor.detach().zero_()
+            return tensor
+
+        return made
+
+    for owner, name in ((torch, "empty"), (torch, "empty_like"), (Tensor, "new_empty")):
+        setattr(owner, name, zeroed(getattr(owner, name)))
+    torch.set_num_threads = torch.set_num_interop_threads = lambda count: None  # type: ignore[assignment]

@@ -1,0 +1,105 @@
+"""The `local` backend: each sandbox is a fork of a warm parent that has never held any data."""
+
+import os
+import selectors
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from sandbox.box import SandboxError
+from sandbox.environment import ENVIRONMENT
+
+
+class LocalBackend:
+    name = "local"
+
+    def __init__(self) -> None:
+        _require_kernel_support()
+        self._lock = threading.Lock()
+        self._start_parent()
+
+    def start(self) -> "LocalLink":
+        (channel, their_channel), (log, their_log) = socket.socketpair(), socket.socketpair()
+        with self._lock, their_channel, their_log:
+            if self._parent.poll() is not None:
+                self._control.close()
+                self._start_parent()
+            try:
+                socket.send_fds(self._control, [b"+"], [their_channel.fileno(), their_log.fileno()])
+            except OSError as error:
+                raise SandboxError(f"The local sandbox's parent process has gone ({error}).") from None
+        return LocalLink(channel, log)
+
+    def sweep(self) -> None:
+        """Nothing to do: a sandbox dies when its worker's end of the channel closes."""
+
+    def close(self) -> None:
+        self._control.close()
+        self._parent.kill()
+        self._parent.wait()
+
+    def _start_parent(self) -> None:
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        path = [str(Path(__file__).parent.parent), *(os.path.abspath(folder) for folder in sys.path if folder)]
+        libraries = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+        with theirs:
+            self._parent = subprocess.Popen(
+                [sys.executable, "-P", "-s", "-m", "sandbox.inside.zygote"],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                env={**ENVIRONMENT, **libraries, "PATH": os.defpath, "PYTHONPATH": os.pathsep.join(path)},
+                cwd="/",
+                process_group=0,  # Ctrl-C reaches the host alone, which then closes its sandboxes
+            )
+
+
+class LocalLink:
+    def __init__(self, channel: socket.socket, log: socket.socket) -> None:
+        self._channel, self._log = channel, log
+        self._open = selectors.PollSelector()
+        for stream in (channel, log):
+            self._open.register(stream, selectors.EVENT_READ)
+
+    def send(self, data: bytearray, seconds: float) -> None:
+        self._channel.settimeout(seconds)
+        self._channel.sendall(data)
+
+    def receive(self, seconds: float) -> tuple[bytes, bytes] | None:
+        if not self._open.get_map():
+            return None
+        ready = {key.fileobj for key, _ in self._open.select(seconds)}
+        replies, log = (self._read(stream) if stream in ready else b"" for stream in (self._channel, self._log))
+        return replies, log
+
+    def hang_up(self) -> None:
+        self._channel.shutdown(socket.SHUT_WR)
+
+    def release(self) -> None:
+        self._channel.close()
+        self._log.close()
+
+    def _read(self, stream: socket.socket) -> bytes:
+        try:
+            data = stream.recv(1 << 18)
+        except ConnectionResetError:  # it ended with a request unread
+            data = b""
+        if not data:
+            self._open.unregister(stream)
+        return data
+
+
+def _require_kernel_support() -> None:
+    if sys.platform != "linux":
+        raise SandboxError("The local sandbox needs Linux.")
+    import py_landlock
+
+    try:
+        py_landlock.get_abi_version()
+    except py_landlock.LandlockError as error:
+        raise SandboxError(f"The local sandbox needs Linux 5.13 or later, with Landlock on ({error}).") from None
+    try:
+        import pyseccomp  # noqa: F401
+    except (RuntimeError, OSError) as error:
+        raise SandboxError(f"The local sandbox needs libseccomp ({error}). Install the package libseccomp2.") from None
