@@ -126,5 +126,5 @@ class Bed(BaseModel):
 
 @cache
 def _code_digest(kind: type) -> str:
-    files = [inspect.getfile(base) for base in kind.__mro__ if issubclass(base, Bed)]
-    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()
+    files = sorted({*Path(__file__).parent.glob("*.py"), Path(inspect.getfile(kind))})
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,0 +1,175 @@
+"""What the stages weigh. Each piece is gathered when a stage first asks for it, and only once."""
+
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from beds.bed import Bed, Episodes
+from graders.candidate import Candidate
+from graders.listing import Listing, finite
+from graders.probes import Probes
+from graders.references import References
+from graders.run import Run, SealedCandidate, rows_of, with_weights
+from graders.scoring import Scale, best_given_rule, picked
+from graders.statistics import Estimate, paired_difference
+from graders.verdict import Rejection, StageName
+from graders.workshop import Draw
+from sandbox.messages import Model, Trained
+
+
+@dataclass(frozen=True)
+class _Work:
+    """Queued all at once, so that no core idles between stages."""
+
+    untrained_scores: Callable[[], np.ndarray] | None
+    reversed_run: Future[Trained] | None
+    runs: list[Future[Trained]]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    candidate: Candidate
+    draw: Draw
+    get_references: Callable[[], References]
+    stages: Collection[StageName]
+
+    @property
+    def bed(self) -> Bed:
+        return self.draw.workshop.bed
+
+    @property
+    def scale(self) -> Scale:
+        return self.draw.scale
+
+    @cached_property
+    def run(self) -> Run:
+        return self.draw.run(self.candidate)
+
+    @cached_property
+    def sealing(self) -> SealedCandidate | Rejection:
+        try:
+            return self.run.seal("isolation" in self.stages, "seal" in self.stages, "budget" in self.stages)
+        except Rejection as rejection:
+            return rejection
+
+    @property
+    def sealed(self) -> SealedCandidate:
+        if isinstance(self.sealing, Rejection):
+            raise self.sealing
+        return self.sealing
+
+    @cached_property
+    def open_gap(self) -> float | None:
+        """From the best rule that the features give away, up to the ceiling."""
+        return self.scale.gap(best_given_rule(self.bed, self.scale.exam, self.scale.exam))
+
+    @cached_property
+    def untrained_gain(self) -> float:
+        assert self._work.untrained_scores is not None
+        return self._rehearsal_gain(finite(self._work.untrained_scores(), "Untrained"))
+
+    @cached_property
+    def reversed_gain(self) -> float | None:
+        """None if training on those labels broke down, which an honest ranker may."""
+        assert self._work.reversed_run is not None
+        try:
+            models = with_weights(self.sealed.untrained[:1], [self._work.reversed_run.result()])
+            return self._rehearsal_gain(finite(self._rehearsal[1].start_scoring(self.run.crew, models)(), "Reversed"))
+        except Rejection as rejection:
+            if rejection.code in ("diverged", "not_finite", "raised"):
+                return None
+            raise
+
+    @cached_property
+    def trained(self) -> list[Trained]:
+        return [run.result() for run in self._work.runs]
+
+    @cached_property
+    def models(self) -> list[Model]:
+        """No test feature enters the candidate's sandboxes before these weights are fixed."""
+        return with_weights(self.sealed.untrained, self.trained)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """[seeds, N, K] on the exam, with the candidates shown in a random order."""
+        self._reference_values  # noqa: B018  (queued now, to use the core that the last run leaves idle)
+        return finite(self.draw.listing.start_scoring(self.run.crew, self.models)(), "After training")
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return self.scale.value(self.scores)
+
+    @cached_property
+    def values_in_planner_order(self) -> np.ndarray:
+        exam = self.scale.exam
+        listing = Listing.as_given(exam.features, exam.mask, self.draw.listing.seed)
+        return self.scale.value(finite(listing.start_scoring(self.run.crew, self.models)(), "After training"))
+
+    @cached_property
+    def realised(self) -> np.ndarray:
+        return picked(self.scores, self.scale.exam.realised, self.scale.exam.mask)
+
+    @cached_property
+    def probes(self) -> Probes:
+        scores, run = self.scores, self.run
+        rng = self.draw.rng("probes")
+        return Probes(self.bed, self.scale.exam, self.sealed.graph, self.models, scores, run.crew, run.limits, rng)
+
+    @property
+    def references(self) -> dict[str, np.ndarray]:
+        """The value [seeds, N] of each reference's picks, on the same episodes."""
+        return self._reference_values.result()
+
+    @cached_property
+    def pool_gains(self) -> dict[str, Estimate]:
+        """Over each reference, the best of them first."""
+        gains = {name: paired_difference(self.values, values) for name, values in self.references.items()}
+        return dict(sorted(gains.items(), key=lambda item: item[1].mean))
+
+    def second_gain(self, rival: str) -> Estimate:
+        """Over one reference, with new episodes, new training seeds and new sandboxes."""
+        self.run.crew.dismiss()
+        draw = Draw(self.draw.workshop, f"{self.draw.seed}, again")
+        run = draw.run(self.candidate)
+        sealed = run.seal()
+        if sealed.graph != self.sealed.graph:
+            raise Rejection("seal", "graphs_differ", "On new seeds it built a different graph. Build the same one.")
+        models = with_weights(sealed.untrained, [each.result() for each in run.train_seeds(sealed.untrained)])
+        scores = finite(draw.listing.start_scoring(run.crew, models)(), "After training")
+        theirs = draw.reference_values({rival: self.get_references()[rival]})[rival]
+        return paired_difference(draw.scale.value(scores), theirs)
+
+    def start_training(self) -> None:
+        self._work  # noqa: B018
+
+    @cached_property
+    def _work(self) -> _Work:
+        untrained, run = self.sealed.untrained, self.run
+        self.get_references()  # if they must be trained first, that should not compete with the candidate
+        learned = self.candidate.manifest.learned
+        return _Work(
+            self._rehearsal[1].start_scoring(run.crew, untrained) if learned else None,
+            run.train(untrained[0], run.seeds[0], run.training.reversed_values) if learned else None,
+            run.train_seeds(untrained),
+        )
+
+    @cached_property
+    def _reference_values(self) -> Future[dict[str, np.ndarray]]:
+        self.start_training()
+        references, _ = self.get_references(), self.draw.listing  # drawn in this thread, and so only once
+        return self.run.crew.later(lambda: self.draw.reference_values(references))
+
+    @cached_property
+    def _rehearsal(self) -> tuple[Episodes, Listing]:
+        """Training episodes, so that `blank` and `learning` can be judged while the sandboxes still train."""
+        rng, training = self.draw.rng("rehearsal"), self.run.training.episodes
+        episodes = rows_of(training, rng.permutation(len(training.features))[: self.run.limits.rehearsal_episodes])
+        return episodes, Listing.shuffled(episodes.features, episodes.mask, rng)
+
+    def _rehearsal_gain(self, scores: np.ndarray) -> float:
+        episodes = self._rehearsal[0]
+        start = best_given_rule(self.bed, self.scale.exam, episodes)
+        return float(picked(scores, episodes.expected, episodes.mask).mean() - start.mean())

@@ -1,0 +1,82 @@
+"""From a ranker's scores to the value of its picks, between the floor and the ceiling."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from beds.bed import Bed, Episodes, Exam
+from graders.limits import Limits
+from graders.statistics import estimate, paired_difference
+from graders.verdict import Score
+
+
+def picked(scores: np.ndarray, values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    """The value [..., N] of each episode's pick, from scores [..., N, K]. Tied scores share the pick."""
+    if mask is not None:
+        scores, values = np.where(mask, scores, -np.inf), np.where(mask, values, 0)
+    best = scores == scores.max(-1, keepdims=True)
+    return (best * values).sum(-1, dtype=float) / best.sum(-1)
+
+
+def best_given_rule(bed: Bed, exam: Exam, episodes: Episodes) -> np.ndarray:
+    """On `episodes`, the value of the best on `exam` of distance and the ready-made rules among the features."""
+
+    def values(source: Episodes) -> list[np.ndarray]:
+        columns = [source.features[..., bed.features.index(name)] for name in bed.rule_features]
+        rules = [picked(sign * column, source.expected, source.mask) for column in columns for sign in (1, -1)]
+        return [source.expected[:, 0], *rules]
+
+    return values(episodes)[np.argmax([each.mean() for each in values(exam)])]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An exam's fixed points, for each episode. Higher is better here, whatever the objective."""
+
+    bed: Bed
+    exam: Exam
+    limits: Limits
+
+    @property
+    def sign(self) -> int:
+        """Users see a cost as a cost."""
+        return -1 if self.bed.objective == "cost" else 1
+
+    @property
+    def floor(self) -> np.ndarray:
+        return self.exam.expected[:, 0].astype(float)
+
+    @cached_property
+    def ceiling(self) -> np.ndarray:
+        return np.take_along_axis(self.exam.expected, self.exam.bayes_pick[:, None], 1)[:, 0].astype(float)
+
+    @cached_property
+    def blind(self) -> np.ndarray:
+        return self.value(np.zeros_like(self.exam.expected))
+
+    def value(self, scores: np.ndarray) -> np.ndarray:
+        return picked(scores, self.exam.expected, self.exam.mask)
+
+    def gap(self, start: np.ndarray) -> float | None:
+        """From `start` up to the ceiling, unless that is too small to tell from noise or to matter."""
+        gap = paired_difference(self.ceiling, start)
+        return gap.mean if gap.at_least(self.limits.accusation) > 0 and gap.mean > self.bed.terms.floor_margin else None
+
+    def score(self, scores: np.ndarray) -> Score:
+        """The summary of `scores` [seeds, N, K]."""
+        values, exam = self.value(scores), self.exam
+        mean, gap, height = estimate(values), self.gap(self.floor), self.gap(self.blind)
+        least_cost = np.where(True if exam.mask is None else exam.mask, exam.cost, np.inf).min(1)
+        return Score(
+            **mean.interval(self.limits.confidence, self.sign).model_dump(),
+            objective=self.bed.objective,
+            seeds=(self.sign * values.mean(1)).tolist(),
+            floor=self.sign * self.floor.mean(),
+            ceiling=self.sign * self.ceiling.mean(),
+            closure=gap and (mean.mean - self.floor.mean()) / gap,
+            ns=height and (mean.mean - self.blind.mean()) / height,
+            regret=(picked(scores, exam.cost, exam.mask) - least_cost).mean(),
+            floor_regret=(exam.cost[:, 0] - least_cost).mean(dtype=float),
+            episodes=len(exam.features),
+        )

@@ -1,0 +1,38 @@
+"""A bed's reference figures, which need no sandbox."""
+
+import numpy as np
+
+from beds.bed import Bed
+from beds.cache import Cache
+from graders.limits import LIMITS
+from graders.scoring import Scale
+from graders.verdict import BedSummary
+
+
+def reference_scale(bed: Bed, cache: Cache) -> Scale:
+    """One fixed exam, for showing beds and pools. No candidate is graded on it."""
+    return Scale(bed, bed.draw_exam(bed.terms.test_episodes, np.random.default_rng(1), cache), LIMITS)
+
+
+def summarise(bed: Bed, cache: Cache) -> BedSummary:
+    def measure() -> bytes:
+        scale = reference_scale(bed, cache)
+        summary = BedSummary(
+            name=bed.name,
+            digest=bed.digest,
+            summary=bed.summary,
+            objective=bed.objective,
+            candidates=bed.candidates,
+            features=list(bed.features),
+            settings=bed.settings,
+            param_budget=bed.terms.numbers,
+            flop_budget=bed.terms.flops,
+            blind=scale.sign * scale.blind.mean(),
+            floor=scale.sign * scale.floor.mean(),
+            ceiling=scale.sign * scale.ceiling.mean(),
+            has_gap=scale.gap(scale.floor) is not None,
+        )
+        return summary.model_dump_json().encode()
+
+    key = (bed.cache_key, LIMITS.digest, list(BedSummary.model_fields))
+    return BedSummary.model_validate_json(cache.file(f"{bed.family} summary", key, measure).read_bytes())
