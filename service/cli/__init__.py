@@ -1,0 +1,53 @@
+"""The `daedalus` command. Commands import what they need when they run, so that each starts quickly."""
+
+import sys
+import traceback
+from collections.abc import Callable
+
+import typer
+
+from service.cli.exits import ExitStatus, Failure
+from service.cli.grading import check, grade
+from service.cli.listing import beds, doctor
+from service.cli.operating import regrade, serve, token, worker
+from service.cli.replaying import replay
+from service.cli.starting import init
+from service.cli.submitting import submit
+
+app = typer.Typer(
+    name="daedalus",
+    help="Say, in seconds, whether a candidate ranker for a world-model planner is any good.",
+    epilog="Exit status: 0 accepted or admissible, 1 rejected, 2 a wrong call, 3 our fault.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "On this machine": (init, check, grade, replay, beds, doctor),
+    "With a server": (submit,),
+    "Running a server": (serve, worker, regrade),
+}
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(token, rich_help_panel="Running a server")
+
+
+def main() -> None:
+    try:
+        app(prog_name="daedalus")
+    except Failure as failure:
+        _stop(failure.status, str(failure))
+    except OSError as error:
+        _stop(ExitStatus.ERROR, str(error))
+    except Exception:
+        # Python's own status for a crash is 1, which here would say that the candidate was rejected.
+        _stop(ExitStatus.ERROR, f"This is a fault in daedalus.\n{traceback.format_exc().rstrip()}")
+
+
+def _stop(status: ExitStatus, cause: str) -> None:
+    from service.cli.terminal import note
+
+    note(f"daedalus: {cause}", style="red")
+    sys.exit(status)

@@ -1,0 +1,29 @@
+"""How a command ends."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+
+class ExitStatus(IntEnum):
+    OK = 0
+    REJECTED = 1
+    WRONG_CALL = 2
+    ERROR = 3
+
+
+class Failure(Exception):
+    """The command cannot do its job. The message gives the cause and the remedy."""
+
+    def __init__(self, status: ExitStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@contextmanager
+def exiting(status: ExitStatus, *kinds: type[Exception]) -> Iterator[None]:
+    """End the command with `status` on these kinds of exception, whose messages are written for users."""
+    try:
+        yield
+    except kinds as error:
+        raise Failure(status, str(error)) from None

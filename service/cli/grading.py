@@ -1,0 +1,89 @@
+"""`grade` and `check`: grade on this machine, with no server."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from service.cli.exits import ExitStatus, Failure, exiting
+from service.cli.options import (
+    AsJson,
+    BedName,
+    CandidatePath,
+    DataFolder,
+    SandboxKind,
+    WeightsFile,
+    read_archive,
+    read_settings,
+)
+
+if TYPE_CHECKING:
+    from graders.candidate import Candidate
+    from graders.grader import Graded
+    from graders.settings import GraderSettings
+    from graders.verdict import StageName
+
+
+def grade(
+    path: CandidatePath,
+    bed: BedName = None,
+    sandbox: SandboxKind = None,
+    seed: Annotated[str | None, Option(help="Fix the test episodes and training seeds. Default: a fresh draw.")] = None,
+    save: WeightsFile = None,
+    data: DataFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train and score a candidate here, and print its verdict."""
+    from graders.candidate import read_candidate
+    from graders.settings import GraderSettings
+    from service.cli.ending import conclude, intake
+
+    settings = read_settings(GraderSettings, sandbox=sandbox, data=data)
+    with intake(path, bed, as_json):
+        graded = grade_here(settings, read_candidate(read_archive(path)), bed, seed)
+    conclude(graded.verdict, as_json, save, graded.weights)
+
+
+def check(
+    path: CandidatePath,
+    bed: BedName = None,
+    sandbox: SandboxKind = None,
+    data: DataFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the stages that need no training, up to `budget`."""
+    from graders.candidate import read_candidate
+    from graders.settings import GraderSettings
+    from service.cli.ending import conclude, intake
+
+    settings = read_settings(GraderSettings, sandbox=sandbox, data=data)
+    with intake(path, bed, as_json):
+        graded = grade_here(settings, read_candidate(read_archive(path)), bed, last_stage="budget")
+    conclude(graded.verdict, as_json)
+
+
+def grade_here(
+    settings: "GraderSettings",
+    candidate: "Candidate",
+    bed_name: str | None,
+    seed: str | None = None,
+    last_stage: "StageName" = "pool",
+) -> "Graded":
+    """Raises `Rejection` if the manifest names no bed of ours."""
+    from graders.grader import Grader
+    from graders.verdict import Rejection
+    from sandbox.box import SandboxError
+    from service.cli.report import doing
+    from service.cli.terminal import progress
+
+    with exiting(ExitStatus.ERROR, SandboxError), progress("starting a sandbox") as report, Grader(settings) as grader:
+        from beds.registry import UnknownBed, find_bed  # slow to import, so it is done while the sandboxes warm up
+
+        try:
+            bed = find_bed(candidate.manifest.bed if bed_name is None else bed_name)
+        except UnknownBed as error:
+            if bed_name is None:
+                raise Rejection("intake", "unknown_bed", str(error)) from None
+            raise Failure(ExitStatus.WRONG_CALL, str(error)) from None
+        return grader.grade(
+            candidate, bed, seed=seed, on_progress=lambda so_far: report(doing(so_far)), last_stage=last_stage
+        )

@@ -1,0 +1,124 @@
+"""`serve`, `worker`, `regrade` and `token`: for whoever runs a server."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from service.cli.exits import ExitStatus, Failure, exiting
+from service.cli.options import AsJson, DataFolder, SandboxKind, read_settings
+
+if TYPE_CHECKING:
+    from service.admin import TokenInfo
+    from service.settings import Settings
+
+token = Typer(name="token", help="Manage the tokens that let others use your server.", no_args_is_help=True)
+
+
+def serve(
+    port: Annotated[int | None, Option(help="Default: 8000. 0 takes any free port.")] = None,
+    host: Annotated[str | None, Option(help="Default: 127.0.0.1. On any other address, users need tokens.")] = None,
+    data: DataFolder = None,
+    sandbox: SandboxKind = None,
+) -> None:
+    """Run the whole service: the API, its pages, SQLite and a worker."""
+    with _operating(port=port, host=host, data=data, sandbox=sandbox) as settings:
+        from sandbox.box import SandboxError
+        from service import server
+
+        with exiting(ExitStatus.ERROR, SandboxError):
+            server.serve(settings)
+
+
+def worker(
+    data: DataFolder = None,
+    sandbox: SandboxKind = None,
+    health: Annotated[bool, Option("--health", help="Start none; exit with 0 if this host's worker is well.")] = False,
+) -> None:
+    """Run a Celery worker, for a server with Redis and PostgreSQL."""
+    with _operating(data=data, sandbox=sandbox) as settings:
+        if health:
+            from service.admin import worker_is_healthy
+
+            if not worker_is_healthy(settings):
+                raise Failure(ExitStatus.ERROR, "No worker on this host is alive and able to grade. See its log.")
+        else:
+            from service.worker import work
+
+            work(settings)
+
+
+def regrade(bed: Annotated[str, Argument(help="Such as shift.")], data: DataFolder = None) -> None:
+    """Have a bed's leaderboard entries graded again, on its present version."""
+    from beds.registry import UnknownBed
+    from service import admin
+    from service.cli.terminal import line, show
+
+    with _operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, UnknownBed):
+        show(line(f"Entries of {bed} queued to be graded again: {admin.regrade(settings, bed)}"))
+
+
+@token.command()
+def create(
+    owner: Annotated[str, Argument(help="The name on their entries. An owner may have several tokens.")],
+    operator: Annotated[bool, Option("--operator", help="Let it read and cancel everyone's submissions.")] = False,
+    data: DataFolder = None,
+) -> None:
+    """Print a new token. From the first one on, every request needs one."""
+    from service import admin
+    from service.cli.terminal import note, write
+
+    with _operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, admin.TokenError):
+        write(admin.create_token(settings, owner, operator))
+    where = "DAEDALUS_DATABASE_URL" if settings.database_url else f"the data folder {settings.data}"
+    note(f"It opens the server that uses {where}, and is shown only this once. {owner} sets DAEDALUS_TOKEN to it.")
+
+
+@token.command("list")
+def list_all(data: DataFolder = None, as_json: AsJson = False) -> None:
+    """List the tokens, without their secrets."""
+    from service import admin
+
+    with _operating(data=data) as settings:
+        _show_tokens(admin.list_tokens(settings), as_json)
+
+
+@token.command()
+def revoke(
+    which: Annotated[str, Argument(help="A token's id or secret, or an owner for all of theirs.")],
+    data: DataFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop tokens from working, at once."""
+    from service import admin
+
+    with _operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, admin.TokenError):
+        _show_tokens(admin.revoke_token(settings, which.strip()), as_json)
+
+
+@contextmanager
+def _operating(**options: Any) -> Iterator["Settings"]:
+    from service.settings import Settings, SetupError
+
+    with exiting(ExitStatus.WRONG_CALL, SetupError):
+        yield read_settings(Settings, **options)
+
+
+def _show_tokens(tokens: list["TokenInfo"], as_json: bool) -> None:
+    from service.cli.terminal import columns, line, show, show_json
+
+    if as_json:
+        return show_json([each.model_dump(mode="json") for each in tokens])
+    rows = [
+        (
+            each.id,
+            each.owner,
+            "operator" if each.operator else "user",
+            f"{each.created_at:%Y-%m-%d %H:%M}",
+            f"{each.revoked_at:%Y-%m-%d %H:%M}" if each.revoked_at else "",
+        )
+        for each in tokens
+    ]
+    headings = ("id", "owner", "role", "created (UTC)", "revoked")
+    return show(columns(*rows, headings=headings) if rows else line("There are no tokens."))

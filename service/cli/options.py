@@ -1,0 +1,69 @@
+"""Arguments and options that several commands take."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+from typer import Argument, BadParameter, Option
+
+from service.cli.exits import ExitStatus, Failure, exiting
+
+if TYPE_CHECKING:
+    from graders.settings import GraderSettings
+
+DEFAULT_URL = "http://localhost:8000"
+
+
+def _writable(file: Path | None) -> Path | None:
+    """Found out before the training, not after."""
+    if file and not os.access(file if file.exists() else f"{file.parent}/.", os.W_OK):
+        raise BadParameter(f"{str(file)!r} cannot be written. Name a file in a folder that exists and is yours.")
+    return file
+
+
+CandidatePath = Annotated[
+    Path, Argument(exists=True, help="The candidate: a folder, or a tar, tar.gz or zip archive of one.")
+]
+BedName = Annotated[str | None, Option("--bed", help="A bed in place of the manifest's, such as shift:sigma=3.")]
+SandboxKind = Annotated[
+    Literal["local", "docker"] | None, Option("--sandbox", help="Default: local where it works, else docker.")
+]
+DataFolder = Annotated[
+    Path | None, Option("--data", file_okay=False, help="The data folder. Default: DAEDALUS_DATA, or your user's.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
+WeightsFile = Annotated[
+    Path | None,
+    Option("--save", dir_okay=False, callback=_writable, help="Save the trained weights here, as safetensors."),
+]
+ServerUrl = Annotated[str, Option("--url", envvar="DAEDALUS_URL", help="The server.")]
+ServerToken = Annotated[str | None, Option("--token", envvar="DAEDALUS_TOKEN", help="Your token, if it needs one.")]
+
+AnySettings = TypeVar("AnySettings", bound="GraderSettings")
+
+
+def read_settings(kind: type[AnySettings], **options: Any) -> AnySettings:
+    """The settings in the environment, overridden by the options that were given."""
+    from pydantic import ValidationError
+
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        return kind(**given)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            name = str(problem["loc"][0])
+            source = f"--{name}" if name in given else f"DAEDALUS_{name.upper()}"
+            problems.append(f"{source} is {problem['input']!r:.60}. {problem['msg']}.")
+        raise Failure(ExitStatus.WRONG_CALL, " ".join(problems)) from None
+
+
+def read_archive(path: Path) -> bytes:
+    """Raises `Rejection` for a folder that is over the limits."""
+    from graders.archive import pack
+
+    if path.is_file() and (path.suffix == ".py" or path.name == "manifest.json"):
+        folder = str(path.parent)
+        raise Failure(ExitStatus.WRONG_CALL, f"A candidate is a whole folder. Name {folder!r}, not one file in it.")
+    with exiting(ExitStatus.WRONG_CALL, OSError):
+        return pack(path)

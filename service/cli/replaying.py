@@ -1,0 +1,149 @@
+"""`replay`: grade a candidate again with a verdict's seed, and see whether the verdict repeats."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit
+
+from service.cli.exits import ExitStatus, Failure, exiting
+from service.cli.grading import grade_here
+from service.cli.options import (
+    DEFAULT_URL,
+    AsJson,
+    DataFolder,
+    SandboxKind,
+    ServerToken,
+    ServerUrl,
+    read_archive,
+    read_settings,
+)
+from service.cli.submitting import connected
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from graders.verdict import Verdict
+
+MAX_VERDICT_BYTES = 16 << 20
+RESULTS = {"outcome", "stopped_at", "code", "score", "counts", "pool"}
+CAUSES = {
+    "candidate": "the candidate's source or manifest",
+    "bed": "the version of the bed",
+    "grader": "the version of the grader",
+    "limits": "the table of thresholds",
+    "sandbox": "the kind of sandbox",
+}
+
+Differences = dict[str, dict[str, Any]]
+
+
+def replay(
+    verdict: Annotated[str, Argument(help="A verdict saved with --json, or a submission's id on the server.")],
+    path: Annotated[
+        Path | None, Argument(exists=True, help="The candidate. With an id, the default is the server's copy.")
+    ] = None,
+    url: ServerUrl = DEFAULT_URL,
+    token: ServerToken = None,
+    sandbox: SandboxKind = None,
+    data: DataFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Grade again here with a verdict's seed, and compare.
+
+    Exits with 0 if its figures repeat exactly, and with 1 if not.
+    """
+    from graders.candidate import read_candidate
+    from graders.settings import GraderSettings
+    from graders.verdict import Rejection
+    from service.cli.terminal import show, show_json
+
+    settings = read_settings(GraderSettings, sandbox=sandbox, data=data)
+    with exiting(ExitStatus.WRONG_CALL, Rejection):
+        before, archive = _find(verdict, path, url, token)
+        candidate = read_candidate(archive)
+    if before.outcome in (None, "error") or before.provenance is None:
+        raise Failure(
+            ExitStatus.WRONG_CALL, "That verdict is unfinished, or was never graded: nothing can be replayed."
+        )
+    after = grade_here(settings, candidate, before.bed, before.provenance.seed).verdict
+    if after.outcome == "error" or after.provenance is None:
+        raise Failure(ExitStatus.ERROR, f"The replay could not be graded. {after.reason}")
+
+    results = differences(before.model_dump(include=RESULTS), after.model_dump(include=RESULTS))
+    provenance = differences(before.provenance.model_dump(), after.provenance.model_dump())
+    if as_json:
+        replayed = after.model_dump(mode="json")
+        show_json({"repeats": not results, "results": results, "provenance": provenance, "verdict": replayed})
+    else:
+        show(*_describe(after, results, provenance))
+    raise Exit(ExitStatus.REJECTED if results else ExitStatus.OK)
+
+
+def differences(before: Any, after: Any, name: str = "") -> Differences:
+    """Every value that is not exactly the same, by its dotted name."""
+    if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        before, after = dict(enumerate(before)), dict(enumerate(after))
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return {} if before == after else {name.removeprefix("."): {"before": before, "after": after}}
+    found: Differences = {}
+    for key in before:
+        found |= differences(before[key], after[key], f"{name}.{key}")
+    return found
+
+
+def _find(verdict: str, path: Path | None, url: str, token: str | None) -> tuple["Verdict", bytes]:
+    """The verdict, and its candidate's archive."""
+    if re.fullmatch("[0-9a-f]{20}", verdict.strip()) and not Path(verdict).exists():
+        with connected(url, token) as client:
+            return client.verdict(verdict), read_archive(path) if path else client.source(verdict)
+    saved = _read_verdict(Path(verdict))
+    if path is None:
+        raise Failure(ExitStatus.WRONG_CALL, "A saved verdict holds no source. Name its candidate after it.")
+    return saved, read_archive(path)
+
+
+def _read_verdict(path: Path) -> "Verdict":
+    from graders.verdict import Verdict
+
+    advice = "Name a verdict saved with --json, or a submission's id, and then the candidate."
+    try:
+        with path.open("rb") as file:
+            return Verdict.model_validate(json.loads(file.read(MAX_VERDICT_BYTES)))
+    except OSError as error:
+        raise Failure(ExitStatus.WRONG_CALL, f"Cannot read {path}: {error.strerror}. {advice}") from None
+    except (ValueError, RecursionError):
+        raise Failure(ExitStatus.WRONG_CALL, f"{path} is not a verdict's JSON. {advice}") from None
+
+
+def _describe(after: "Verdict", results: Differences, provenance: Differences) -> Iterator["RenderableType"]:
+    from service.cli.terminal import columns, indented, line
+
+    def table(rows: Differences, names: dict[str, str]) -> "RenderableType":
+        cells = [(names.get(name, name), _brief(pair["before"]), _brief(pair["after"])) for name, pair in rows.items()]
+        return indented(columns(*cells, headings=("", "in the verdict", "in this replay")))
+
+    yield line(after.name, "bold") + line(f" on {after.bed}")
+    if results:
+        yield from ("", "These results differ:", table(results, {}))
+    if provenance:
+        yield from ("", "The replay was not made from all the same things:", table(provenance, CAUSES))
+    yield ""
+    if not results:
+        score = f", with {after.score.objective} {after.score.value!r}" if after.score else ", with no score"
+        yield line("REPEATS", "bold green") + line(f"  Every figure is exactly the same: {after.outcome}{score}.")
+    elif provenance:
+        yield line("DIFFERS", "bold red") + line(f"  What changed: {'; '.join(CAUSES[name] for name in provenance)}.")
+    else:
+        yield line("DIFFERS", "bold red") + line(
+            "  Every digest is the same. Another processor or build of torch rounds differently; "
+            "on the same machine, look for randomness in the candidate that its seed does not fix."
+        )
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "present" if isinstance(value, dict) else f"{len(value)} entries"
+    return "none" if value is None else f"{value!s:.30}"

@@ -1,0 +1,141 @@
+"""A verdict, in words that a newcomer understands."""
+
+import math
+import sys
+from collections.abc import Iterator
+from typing import get_args
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from graders.verdict import Pool, Score, StageName, StageResult, Verdict
+from service.cli.terminal import columns, indented, line, lines
+
+LOG_LINES = 20
+GAUGE_WIDTH = 30
+SAME_REGRET = 0.02  # relative; realised regret is too noisy to tell smaller differences apart
+
+FLOOR = "picking the candidate that is predicted nearest the goal"
+CEILING = "the Bayes pick, which no ranker can beat"
+OBJECTIVES = {
+    "hit": "how often its pick turns out to be the best candidate; higher is better",
+    "success": "how often its pick succeeds; higher is better",
+    "cost": "how far from the goal its pick ends, on average; lower is better",
+}
+OUTCOMES = {
+    "accepted": ("green", "It passed every stage, and beats the best reference ranker."),
+    "admissible": ("green", "It is sound and beats the floor, but is not shown to beat the best reference ranker."),
+    "error": ("red", "This is our fault, and says nothing about the candidate."),
+    None: ("green", "It passed every check that needs no training. `daedalus grade` trains and scores it."),
+}
+
+
+def doing(verdict: Verdict) -> str | None:
+    """What is under way, for a progress display."""
+    stages = get_args(StageName)
+    if verdict.activity in stages:
+        return f"stage {stages.index(verdict.activity) + 1} of {len(stages)}: {verdict.activity}"
+    return verdict.activity
+
+
+def describe(verdict: Verdict) -> Iterator[RenderableType]:
+    """The outcome comes last, where the eye is when the command ends."""
+    title = line(verdict.name, "bold")
+    yield title + line(f" on {verdict.bed}") if verdict.bed else title
+    if verdict.stages:
+        yield ""
+        yield indented(columns(*map(_stage, verdict.stages)))
+    if verdict.log.strip():
+        yield from _log(verdict.log)
+    if verdict.score:
+        yield from _score(verdict.score)
+        yield from _regret(verdict.score)
+    if verdict.pool and verdict.pool.members:
+        yield from _pool(verdict.pool)
+    yield ""
+    yield from _outcome(verdict)
+
+
+def _section(name: str, meaning: str, *parts: RenderableType) -> Iterator[RenderableType]:
+    yield ""
+    yield line(name, "bold") + line(f": {meaning}")
+    yield from map(indented, parts)
+
+
+def _stage(stage: StageResult) -> tuple[Text, ...]:
+    if stage.skipped:
+        mark, style = "skip", "dim"
+    elif stage.passed:
+        mark, style = "pass", "green"
+    else:
+        mark, style = ("miss", "yellow") if stage.name == "pool" else ("FAIL", "bold red")
+    return line(mark, style), line(stage.name), lines(stage.reason, "dim" if stage.passed else "")
+
+
+def _log(log: str) -> Iterator[RenderableType]:
+    printed = log.rstrip().split("\n")
+    meaning = "what the candidate printed"
+    if len(printed) > LOG_LINES:
+        meaning += f"; the last {LOG_LINES} of {len(printed):,} lines, and --json has all"
+    return _section("Log", meaning, lines("\n".join(printed[-LOG_LINES:]), "dim"))
+
+
+def _score(score: Score) -> Iterator[RenderableType]:
+    spread = f"95% interval {score.low:.4f} to {score.high:.4f}, on {score.episodes:,} fresh episodes"
+    figures = columns(
+        ("floor", f"{score.floor:.4f}", FLOOR),
+        (line("this ranker", "bold"), line(f"{score.value:.4f}", "bold"), spread),
+        ("ceiling", f"{score.ceiling:.4f}", CEILING),
+        ("closure", *_closure(score.closure)),
+    )
+    seeds = line("Its training seeds scored " + ", ".join(f"{each:.4f}" for each in score.seeds) + ".", "dim")
+    return _section(score.objective.capitalize(), OBJECTIVES[score.objective], figures, seeds)
+
+
+def _closure(closure: float | None) -> tuple[Text, Text]:
+    if closure is None:
+        return line("none"), line("floor and ceiling are within noise of each other, so there is no gap to close")
+    filled = round(GAUGE_WIDTH * min(max(closure, 0), 1))
+    full, empty = "█░" if sys.stdout.encoding.startswith("utf") else "#."
+    gauge = Text.assemble((full * filled, "cyan"), (empty * (GAUGE_WIDTH - filled), "dim"))
+    return line(f"{round(100 * closure)}%", "bold"), gauge + line(" of the gap from floor to ceiling")
+
+
+def _regret(score: Score) -> Iterator[RenderableType]:
+    if math.isclose(score.regret, score.floor_regret, rel_tol=SAME_REGRET):
+        judgement = line("About the same as the floor's.")
+    elif score.regret < score.floor_regret:
+        judgement = line("Better than the floor's.", "green")
+    else:
+        judgement = line(
+            "Worse than the floor's: a planner that used this ranker would end farther from its goal.", "yellow"
+        )
+        if score.objective != "cost" and score.value > score.floor:
+            judgement += line(" Its picks win more often, and lose by more.")
+    figures = columns(
+        ("floor", f"{score.floor_regret:.3f}"), (line("this ranker", "bold"), line(f"{score.regret:.3f}", "bold"))
+    )
+    meaning = "how much farther from the goal its pick ends than the best candidate; lower is better"
+    return _section("Regret", meaning, figures, judgement)
+
+
+def _pool(pool: Pool) -> Iterator[RenderableType]:
+    rows = [
+        (each.name, f"{each.score:.4f}", f"{each.gain.value:+.4f} ({each.gain.low:+.4f} to {each.gain.high:+.4f})")
+        for each in pool.members
+    ]
+    table = columns(*rows, headings=("reference", "score", "this ranker's lead, with its 95% interval"))
+    room = line(f"The room left between the best of them and the ceiling is {pool.room:.4f}.", "dim")
+    return _section("Pool", "reference rankers, trained the same way and scored on the same episodes", table, room)
+
+
+def _outcome(verdict: Verdict) -> Iterator[RenderableType]:
+    if verdict.outcome == "rejected":
+        style, meaning = "red", f"It stopped at the stage `{verdict.stopped_at}`."
+    else:
+        style, meaning = OUTCOMES[verdict.outcome]
+    yield line((verdict.outcome or "passed").upper(), f"bold {style}") + line(f"  {meaning}")
+    if verdict.reason and verdict.outcome in ("rejected", "error"):
+        yield indented(lines(verdict.reason))
+    if verdict.provenance and verdict.outcome:
+        yield indented(line(f"seed {verdict.provenance.seed}, sandbox {verdict.provenance.sandbox}", "dim"))

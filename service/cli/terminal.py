@@ -1,0 +1,99 @@
+"""Results go to stdout, and all else to stderr. Whatever is shown is text: never markup, never a control sequence."""
+
+import json
+import os
+import sys
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+MAX_WIDTH = 110
+CONTROL_CATEGORIES = ("Cc", "Cf", "Cs", "Zl", "Zp")
+JOINERS = "\u200c\u200d"  # these format characters are part of spelling, in Persian and in emoji
+
+
+def line(text: str, style: str = "") -> Text:
+    """`text` on one line, with its control characters spelled out."""
+    if not text.isprintable():
+        text = "".join(ascii(char)[1:-1] if _is_control(char) else char for char in text)
+    return Text(text, style=style)
+
+
+def lines(text: str, style: str = "") -> Text:
+    return Text("\n").join(line(each.expandtabs(), style) for each in text.replace("\r\n", "\n").split("\n"))
+
+
+def _is_control(char: str) -> bool:
+    return unicodedata.category(char) in CONTROL_CATEGORIES and char not in JOINERS
+
+
+def indented(part: RenderableType) -> RenderableType:
+    return Padding(part, (0, 0, 0, 2), expand=False)
+
+
+def columns(*rows: tuple[str | Text, ...], headings: tuple[str, ...] = ()) -> Table:
+    """Aligned rows. Nothing is cut short: on a narrow screen, cells are folded."""
+    table = Table.grid(padding=(0, 2))
+    for _ in headings or rows[0]:
+        table.add_column(overflow="fold")
+    if headings:
+        table.add_row(*(line(heading, "bold") for heading in headings))
+    for row in rows:
+        table.add_row(*(line(cell) if isinstance(cell, str) else cell for cell in row))
+    return table
+
+
+def show(*parts: RenderableType) -> None:
+    console = _console(stderr=False)
+    with console.capture() as captured:
+        for part in parts:
+            console.print(part)
+    write("\n".join(each.rstrip() for each in captured.get().splitlines()))
+
+
+def show_json(content: object) -> None:
+    write(json.dumps(content, indent=2))  # pure ASCII, so it is harmless too
+
+
+def write(text: str) -> None:
+    encoding = sys.stdout.encoding
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:  # a reader such as `head` has seen enough, which must not change the exit status
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def note(text: str, style: str = "") -> None:
+    _console(stderr=True).print(lines(text, style), soft_wrap=True)
+
+
+@contextmanager
+def progress(activity: str) -> Iterator[Callable[[str | None], None]]:
+    """Gives a function that says what is under way: beside a spinner on a terminal, and in a log a line a change."""
+    console = _console(stderr=True)
+    spinner = console.status("", spinner="line" if console.options.ascii_only else "dots")
+    latest = None
+
+    def report(activity: str | None) -> None:
+        nonlocal latest
+        if activity and activity != latest:
+            latest = activity
+            if console.is_interactive:
+                spinner.update(line(activity))
+            else:
+                console.print(line(f"{activity} ..."), soft_wrap=True)
+
+    report(activity)
+    with spinner if console.is_interactive else nullcontext():
+        yield report
+
+
+def _console(stderr: bool) -> Console:
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    console.width = min(console.width, MAX_WIDTH) if console.is_terminal or "COLUMNS" in os.environ else MAX_WIDTH
+    return console
