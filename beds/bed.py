@@ -45,6 +45,7 @@ class Recipe:
     learning_rate: float
     learning_rates: tuple[float, float]  # the range that a manifest may choose from
     weight_decay: float = 0.0
+    emphasis: float = 1.0  # the power to which the labels are raised
 
 
 @dataclass(frozen=True, kw_only=True)

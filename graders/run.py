@@ -1,6 +1,6 @@
 """One candidate on one bed, from its source to trained graphs. Candidates and reference rankers both go this way."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,16 +21,12 @@ from sandbox.messages import (
     Hold,
     Inputs,
     Model,
-    Score,
-    Scored,
     Seal,
     Survey,
     Surveyed,
     Train,
     Trained,
 )
-
-Ask = Callable[[Score, type[Scored]], Future[Scored]]
 
 
 @dataclass(frozen=True)
@@ -106,7 +102,8 @@ class Run:
     def train(self, model: Model, seed: int, values: np.ndarray) -> Future[Trained]:
         recipe = self.bed.terms.recipe
         rate = self.candidate.manifest.learning_rate or recipe.learning_rate
-        request = Train(model, Array.of(values), self.bed.objective, recipe.steps, rate, recipe.weight_decay, seed)
+        request = Train(model, Array.of(values), self.bed.objective, recipe.steps, rate, seed)
+        request = replace(request, weight_decay=recipe.weight_decay, emphasis=recipe.emphasis)
         return self.crew.train(self.training.features, request)
 
     def train_seeds(self, untrained: list[Model]) -> list[Future[Trained]]:

@@ -33,17 +33,19 @@ def train(
     batch: int = 128,
     learning_rate: float = 1e-2,
     weight_decay: float = 0.0,
+    emphasis: float = 1.0,
     seed: int = 0,
 ) -> list[float]:
     """Fit `parameters` in place, and return each step's loss.
 
     `features` is [N, K, F]. `values` [N, K] is each candidate's expected value, higher is better: a chance under
     `hit` and `success`, and minus the cost under `cost`. `ranker(x)`, or `ranker(x, mask)` where there is a mask,
-    returns scores or `(scores, penalty)`. Every batch lists its candidates in a new random order.
+    returns scores or `(scores, penalty)`. Every batch lists its candidates in a new random order. An `emphasis`
+    above 1 spends the ranker's capacity on each episode's best candidates; see `soft_targets`.
     """
     log_sharpness = torch.zeros((), device=features.device, requires_grad=True)
     optimiser = _AdamW([*parameters, log_sharpness], weight_decay)
-    targets = soft_targets(values, mask, objective)
+    targets = soft_targets(values, mask, objective, emphasis)
     losses, skipped = [], 0
     for step, (rows, order) in enumerate(_batches(values.shape, steps, batch, seed)):
         real = None if mask is None else mask[rows, order]
@@ -62,15 +64,19 @@ def train(
     return losses
 
 
-def soft_targets(values: Tensor, mask: Tensor | None, objective: Objective) -> Tensor:
-    """Weights [N, K] for the cross-entropy, which rank the candidates as their values do."""
+def soft_targets(values: Tensor, mask: Tensor | None, objective: Objective, emphasis: float = 1.0) -> Tensor:
+    """Weights [N, K] for the cross-entropy, which rank the candidates as their values do.
+
+    They are raised to the power `emphasis`, and each episode keeps its total weight.
+    """
     real = torch.ones_like(values, dtype=torch.bool) if mask is None else mask
     values = values.where(real, 0)
     if objective != "cost":
-        return values
+        raised = (values / values.amax(1, keepdim=True)).pow(emphasis)
+        return (raised * values.sum(1, keepdim=True) / raised.sum(1, keepdim=True)).nan_to_num()
     centred = values - values.sum(1, keepdim=True) / real.sum(1, keepdim=True).clamp(min=1)
     spread = centred[real].std().clamp(min=1e-12)
-    return (centred / spread).masked_fill(~real, -torch.inf).softmax(1).nan_to_num()
+    return (emphasis * centred / spread).masked_fill(~real, -torch.inf).softmax(1).nan_to_num()
 
 
 def _cross_entropy(scores: Tensor, sharpness: Tensor, targets: Tensor, mask: Tensor | None) -> Tensor:

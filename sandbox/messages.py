@@ -123,8 +123,9 @@ class Train(Message, frozen=True):
     objective: Literal["hit", "success", "cost"]
     steps: int
     learning_rate: float
-    weight_decay: float
     seed: int
+    weight_decay: float = 0.0
+    emphasis: float = 1.0
 
 
 class Trained(Message, frozen=True):

@@ -102,6 +102,7 @@ def _train(request: Train, features: Tensor, mask: Tensor | None) -> Trained:
             batch=model.batch,
             learning_rate=request.learning_rate,
             weight_decay=request.weight_decay,
+            emphasis=request.emphasis,
             seed=request.seed,
         )
     except Diverged as error:

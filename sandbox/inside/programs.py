@@ -53,5 +53,5 @@ def warm_up() -> None:
     fitter = Fitter()
     fitter.answer(Hold(Inputs.of(np.zeros((4, 3, 2), np.float32), None)))
     values = Array.of(np.ones((4, 3), np.float32))
-    fitter.answer(Train(Model(sealed.graph, sealed.tensors[0], 4), values, "hit", 2, 0.01, 0.0, 0))
+    fitter.answer(Train(Model(sealed.graph, sealed.tensors[0], 4), values, "hit", 2, 0.01, 0))
     gc.freeze()  # or each fork's first collection would copy every page

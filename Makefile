@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+YARDSTICK ?= ../shared/yardstick
+
+.PHONY: install demo test test-slow lint stack-test drill proofs pins
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "daedalus needs Python 3.11 or later; set PYTHON.")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/daedalus grade examples/deepsets
+
+test: install
+	$(BIN)/pytest -m 'not stack and not slow'
+
+test-slow: install
+	$(BIN)/pytest -m slow
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stack-test: install
+	.ci/stack-test
+
+drill: install
+	.ci/drill
+
+proofs:
+	lean/check.sh
+
+pins: install
+	(head -n 1 constraints.txt; $(BIN)/uv pip freeze --quiet --exclude-editable | grep -v '^pip==') > constraints.new
+	mv constraints.new constraints.txt

@@ -1,0 +1,63 @@
+"""Shared by tests/ and cheats/."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--sandbox", choices=("local", "docker"), help="the sandbox to grade in; default: local if it works"
+    )
+
+
+@pytest.fixture(scope="session")
+def settings(request):
+    """The data folder is kept between runs, so that references are trained once."""
+    from graders.settings import GraderSettings
+
+    return GraderSettings(data=ROOT / "build" / "test-data", sandbox=request.config.getoption("--sandbox"))
+
+
+@pytest.fixture(scope="session")
+def grader(settings):
+    from graders.grader import Grader
+
+    with Grader(settings) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def open_sandbox(settings):
+    """Backends by name. One that cannot work here skips its tests on a user's machine, and fails them in CI."""
+    from sandbox.box import Box, SandboxError
+    from sandbox.supply import open_backend
+
+    backends = []
+
+    @cache
+    def attempt(name):
+        try:
+            backends.append(open_backend(name, settings.sandbox_image, settings.sandbox_runtime))
+            with Box(backends[-1].start()) as box:
+                box.wait_until_ready()
+        except SandboxError as error:
+            return error
+        return backends[-1]
+
+    def opened(name):
+        if isinstance(backend := attempt(name), SandboxError):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(backend))
+        return backend
+
+    yield opened
+    for backend in backends:
+        backend.close()
