@@ -72,9 +72,10 @@ def audit (entries : Array Entry) : MetaM UInt32 := do
   IO.println s!"{results.size} results, and all {entries.size} declarations, use only {standardAxioms}."
   return 0
 
-def main : IO UInt32 := do
+unsafe def main : IO UInt32 := do
+  enableInitializersExecution -- loads the axioms that Lean recorded for each import, which saves a long search
   initSearchPath (← findSysroot)
   let modules ← sourceModules
-  let env ← importModules (modules.map ({ module := · })) {}
+  let env ← importModules (modules.map ({ module := · })) {} (loadExts := true)
   let context := { fileName := "Audit.lean", fileMap := default, maxHeartbeats := 0 }
   return (← (audit (entriesOf env modules)).run'.toIO context { env }).1

@@ -16,8 +16,8 @@ def matrix {m n : Nat} (rows : Vector (Vector Rat n) m) : Matrix Rat m n := fun 
 
 /-- Has the kernel compute a fact about given numbers. -/
 macro "evaluate" : tactic => `(tactic| (
-  try simp only [solves_iff, funext_iff, Certificate, Cheapest, Inverses, MixOfOthers, Nonnegative, Permutation, Relists,
-    RowsWithin, Stochastic, StochasticOn, StrictlyLower, SymmetricSupport, WithinReach]
+  try simp only [solves_iff, funext_iff, Certificate, Cheapest, Inverses, MixOfOthers, Nonnegative, Permutation,
+    Relists, RowsWithin, Stochastic, StochasticOn, StrictlyLower, SymmetricSupport, WithinReach]
   all_goals decide +kernel))
 
 /-- The products have both signs, and the last query is so small that the floor decides its row. -/
