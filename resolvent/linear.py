@@ -1,6 +1,7 @@
 """Ways to get x = (I − gW)⁻¹b from checked operands: W [..., K, K] with ‖W‖∞ ≤ 1, and b [..., K, D]."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from resolvent.operands import full_precision
 
 # Up to this K, LAPACK's cost for each column of b exceeds that of inverting and multiplying.
 LARGEST_TO_INVERT = 16
+# From this K, MKL's LU of a batch hangs once torch.set_num_threads has asked for more than one (torch 2.14).
+SMALLEST_THAT_HANGS = 150
 
 
 def series(coupling: Tensor, b: Tensor, hops: int, gain: Tensor | None = None) -> Tensor:
@@ -32,7 +35,27 @@ def direct(weights: Tensor, gain: Tensor, b: Tensor, lower: bool = False) -> Ten
     # The system is diagonally dominant, so there is no failure to wait for on a GPU.
     if size <= LARGEST_TO_INVERT and columns >= 2 * size:
         return torch.linalg.inv_ex(system).inverse @ b
-    return torch.linalg.solve_ex(system, b).result
+    return solve_each(lambda system, b: torch.linalg.solve_ex(system, b).result, system, b)
+
+
+def solve_each(solve: Callable[[Tensor, Tensor], Tensor], system: Tensor, b: Tensor) -> Tensor:
+    """solve(system, b), one matrix at a time where LAPACK cannot be trusted with the batch."""
+    if not _batch_may_hang(system):
+        return solve(system, b)
+    return torch.stack([solve(*pair) for pair in zip(system.flatten(0, -3), b.flatten(0, -3), strict=True)]).view_as(b)
+
+
+def _batch_may_hang(system: Tensor) -> bool:
+    if not system.is_cpu or system.shape[-1] < SMALLEST_THAT_HANGS or math.prod(system.shape[:-2]) < 2:
+        return False
+    return torch.compiler.is_compiling() or torch.get_num_threads() > 1
+
+
+def _factor(system: Tensor) -> tuple[Tensor, Tensor]:
+    if not _batch_may_hang(system):
+        return torch.linalg.lu_factor_ex(system)[:2]
+    factors, pivots, _ = zip(*map(torch.linalg.lu_factor_ex, system), strict=True)
+    return torch.stack([each.mT for each in factors]).mT, torch.stack(pivots)
 
 
 def products_per_factoring(size: int, columns: int) -> int:
@@ -94,7 +117,7 @@ class Solver:
             system = weights * -gain
             system.diagonal(dim1=-2, dim2=-1).add_(1)
             # The transpose is already in LAPACK's layout, and its dominant diagonal needs no row swaps.
-            self.factors = torch.linalg.lu_factor_ex(system.mT)[:2]
+            self.factors = _factor(system.mT)
         return torch.linalg.lu_solve(*self.factors, b, adjoint=not adjoint)
 
 

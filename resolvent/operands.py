@@ -48,14 +48,17 @@ def checked_gain(gain: Gain, like: Tensor, name: str = "gain") -> Tensor:
         scalar = gain.reshape(()).to(like)
         if is_tracing():
             return scalar.where((scalar >= 0) & (scalar < 1), torch.nan)
-        value = gain.item()
-    else:
-        scalar, value = like.new_full((), gain), gain
-    if not 0 <= value < 1:
-        raise ValueError(f"{name} must lie in [0, 1), not {value}: nothing else keeps the resolvent from its pole.")
-    if 1 - value <= torch.finfo(like.dtype).eps / 4:
-        raise ValueError(f"{name} = {value} rounds to 1 in {like.dtype}. Lower it, or pass float64 operands.")
-    return scalar
+        _check_range(name, gain.item(), like.dtype)
+        return scalar
+    _check_range(name, gain, like.dtype)
+    return like.new_full((), gain)
+
+
+def _check_range(name: str, gain: float, dtype: torch.dtype) -> None:
+    if not 0 <= gain < 1:
+        raise ValueError(f"{name} must lie in [0, 1), not {gain}: nothing else keeps the resolvent from its pole.")
+    if 1 - gain <= torch.finfo(dtype).eps / 4:
+        raise ValueError(f"{name} = {gain} rounds to 1 in {dtype}. Lower it, or pass float64 operands.")
 
 
 def check_count(name: str, value: int, least: int = 1) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from resolvent.couplings import padding_bias, queries_and_keys
-from resolvent.linear import direct, series
+from resolvent.linear import direct, series, solve_each
 from resolvent.operands import (
     Gain,
     candidate_rows,
@@ -91,7 +91,7 @@ def dense_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
     """(I − A)⁻¹v by LU, for any A [..., K, K] with no eigenvalue 1. v is [..., K, D] or [..., K]."""
 
     def solve(A: Tensor, v: Tensor) -> Tensor:
-        return torch.linalg.solve(torch.eye(A.shape[-1], dtype=A.dtype, device=A.device) - A, v)
+        return solve_each(torch.linalg.solve, torch.eye(A.shape[-1], dtype=A.dtype, device=A.device) - A, v)
 
     return _read_through(A, v, mask, solve)
 

@@ -66,16 +66,18 @@ class ShiftVote(_EndpointRule):
         endpoints = self.endpoints(x).detach()
         shifts = self.shifts.to(x) * (2 * self.scale)
         step = episodes_per_chunk(x.shape[1] * len(shifts), x)
-        nearness = fill_masked(-endpoints.square().sum(-1), mask, -torch.inf)
-        return torch.cat(
-            [_vote(*part, shifts) for part in zip(endpoints.split(step), nearness.split(step), strict=True)]
-        )
+        distance = endpoints.norm(dim=-1, keepdim=True)  # [B, K, 1]
+        nearness = fill_masked(-distance[..., 0].square(), mask, -torch.inf)[..., None]
+        # A matrix product can round two equal rows differently, and twins must tie all the same.
+        rounding = 4 * torch.finfo(x.dtype).eps * distance * (distance + shifts.norm(dim=-1).amax())
+        parts = zip(endpoints.split(step), nearness.split(step), rounding.split(step), strict=True)
+        return torch.cat([_vote(*part, shifts) for part in parts])
 
 
-def _vote(endpoints: Tensor, nearness: Tensor, shifts: Tensor) -> Tensor:
+def _vote(endpoints: Tensor, nearness: Tensor, rounding: Tensor, shifts: Tensor) -> Tensor:
     # −|p − s|² = 2p·s − |p|² − |s|², and the last term is the same for every candidate.
-    merit = endpoints @ shifts.T + nearness[..., None]  # [B, K, draws]
-    wins = (merit == merit.amax(1, keepdim=True)).to(merit.dtype)
+    merit = endpoints @ shifts.T + nearness  # [B, K, draws]
+    wins = (merit + rounding >= merit.amax(1, keepdim=True)).to(merit.dtype)
     return (wins / wins.sum(1, keepdim=True)).mean(-1)
 
 

@@ -112,7 +112,8 @@ class _ChunkedRead(torch.autograd.Function):
             with torch.enable_grad(), full_precision(v):
                 part = [_differentiable(operand, again) for operand in (q[rows], k[rows], v[rows], gain)]
                 output = ctx.read.at_once(*part, live, solver, x[rows].detach())
-                found = torch.autograd.grad(output, part, upstream[0][rows], create_graph=again)
+                # A scalar, because passing the upstream gradient as an argument makes torch import SymPy.
+                found = torch.autograd.grad((output * upstream[0][rows]).sum(), part, create_graph=again)
             by_q[rows], by_k[rows], by_v[rows], by_gain = *found[:3], by_gain + found[3]
         return by_q, by_k, by_v, by_gain, None, None
 

@@ -1,0 +1,154 @@
+"""Time and peak memory of the heads and of the softmax resolvent's solver, beside the yardstick's.
+
+python -m benchmarks.heads                    every table
+python -m benchmarks.heads targets solver     only those named
+"""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import accumulate, product
+from types import ModuleType
+
+import torch
+from torch import Tensor, nn
+from torch.profiler import ProfilerActivity, profile
+
+import resolvent
+from benchmarks.harness import load_yardstick, parser, print_table, seconds
+
+FEATURES, WIDTH = 12, 32
+SIZES, BATCHES = (4, 63, 300, 1024, 4096), (1, 64)
+# Dense baselines hold several [B, K, K] tensors: at K = 4,096 and batch 64, 4 GB each.
+MOST_DENSE_ENTRIES = 64 * 1024**2
+Work = Callable[[], object]
+Row = Sequence[object]
+
+HEADS: dict[str, tuple[Callable[[int], nn.Module], str]] = {
+    "Pointwise": (resolvent.Pointwise, "Pointwise"),
+    "DeepSets": (resolvent.DeepSets, "DeepSets"),
+    "LowRankResolvent": (resolvent.LowRankResolvent, "DeepSets"),
+    "SetTransformer": (resolvent.SetTransformer, "SetTransformer"),
+    "BoundedOperator": (resolvent.BoundedOperator, "SetTransformer"),
+    "OneHop": (resolvent.OneHop, "DenseResolvent"),
+    "Neumann": (resolvent.Neumann, "DenseResolvent"),
+    "Resolvent": (resolvent.Resolvent, "DenseResolvent"),
+    "Resolvent, signed": (partial(resolvent.Resolvent, coupling="signed"), "DenseResolvent"),
+}
+
+
+def one_pass(function: Callable[..., Tensor], inputs: Sequence[Tensor], backward: bool) -> Work:
+    def work() -> None:
+        with torch.set_grad_enabled(backward):
+            output = function(*inputs)
+            if backward:
+                output.square().sum().backward()
+
+    return work
+
+
+def head_pass(head: nn.Module, x: Tensor, backward: bool) -> Work:
+    return one_pass(head.train(backward), [x], backward)
+
+
+def interleaved_ms(works: Sequence[Work], allowance: float) -> list[float]:
+    """Median times, taken in turns so that a busy machine slows all alike. A slow first call is the only one."""
+    first = [seconds(work) for work in works]
+    rounds = min(200, int(allowance / sum(first)))
+    if rounds == 0:
+        return [1e3 * taken for taken in first]
+    timings = zip(*([seconds(work) for work in works] for _ in range(rounds)), strict=True)
+    return [1e3 * statistics.median(each) for each in timings]
+
+
+def peak_megabytes(work: Work) -> float:
+    """The most tensor memory that `work` holds at once, beyond what was there before."""
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as recorded:
+        work()
+    events = [event for event in recorded.profiler.kineto_results.events() if event.name() == "[memory]"]
+    events.sort(key=lambda event: event.start_ns())
+    return max(accumulate(event.nbytes() for event in events)) / 1e6
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def targets(plain: ModuleType) -> Iterator[Row]:
+    x = torch.randn(64, 1024, FEATURES)
+    for backward in (False, True):
+        kinds = (resolvent.LowRankResolvent, plain.DeepSets, plain.DenseResolvent, resolvent.Resolvent)
+        works = [head_pass(kind(FEATURES), x, backward) for kind in kinds]
+        (low_rank, deepsets), (dense, exact) = interleaved_ms(works[:2], 4), interleaved_ms(works[2:], 12)
+        figures = (low_rank, deepsets, dense, exact, low_rank / deepsets, dense / low_rank, dense / exact)
+        yield "with backward" if backward else "forward", *map(figure, figures)
+
+
+def heads(plain: ModuleType, sizes: Sequence[int], batches: Sequence[int]) -> Iterator[Row]:
+    for size, batch in product(sizes, batches):
+        x = torch.randn(batch, size, FEATURES)
+        for rival in dict.fromkeys(rival for _, rival in HEADS.values()):
+            group = {name: make(FEATURES) for name, (make, its_rival) in HEADS.items() if its_rival == rival}
+            if rival in ("Pointwise", "DeepSets") or batch * size**2 <= MOST_DENSE_ENTRIES:
+                group[f"yardstick {rival}"] = getattr(plain, rival)(FEATURES)
+            columns = []
+            for backward in (False, True):
+                works = [head_pass(head, x, backward) for head in group.values()]
+                columns.append(interleaved_ms(works, 0.3))
+            columns.append([peak_megabytes(work) for work in works])
+            for name, *figures in zip(group, *columns, strict=True):
+                yield size, batch, name, *map(figure, figures)
+
+
+def dense_read(q: Tensor, k: Tensor, v: Tensor, gain: float) -> Tensor:
+    P = (q @ k.mT / q.shape[-1] ** 0.5).softmax(-1)
+    return (1 - gain) * P @ torch.linalg.solve(torch.eye(q.shape[1], dtype=q.dtype) - gain * P, v)
+
+
+def solver(sizes: Sequence[int], batches: Sequence[int]) -> Iterator[Row]:
+    """Sharp attention mixes slowly, so it is iteration's worst case."""
+    for size, batch, sharpness, gain in product(sizes, batches, (1, 16), (0.5, 0.99)):
+        if batch * size**2 > MOST_DENSE_ENTRIES:
+            continue
+        inputs = [(scale * torch.randn(batch, size, WIDTH)).requires_grad_() for scale in (sharpness, 1, 1)]
+        reads = [partial(read, gain=gain) for read in (resolvent.stochastic_resolvent, dense_read)]
+        figures = []
+        for backward in (False, True):
+            ours, dense = interleaved_ms([one_pass(read, inputs, backward) for read in reads], 0.5)
+            figures += [ours, dense / ours]
+        first = [x[:1].detach() for x in inputs]
+        exact = dense_read(*(x.double() for x in first), gain)
+        errors = [f"{(read(*first) - exact).abs().max() / exact.abs().max():.0e}" for read in reads]
+        yield size, batch, sharpness, gain, *map(figure, figures), *errors
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("tables", nargs="*", metavar="TABLE", help="targets, heads or solver")
+    options.add_argument("--sizes", type=int, nargs="+", default=SIZES, metavar="K")
+    options.add_argument("--batches", type=int, nargs="+", default=BATCHES, metavar="B")
+    arguments = options.parse_args()
+    plain, grid = load_yardstick(arguments.yardstick, "plain_heads"), (arguments.sizes, arguments.batches)
+    tables = {
+        "targets": (
+            "K = 1,024, batch 64|low rank, ms|yardstick DeepSets, ms|yardstick dense, ms|Resolvent, ms"
+            "|low rank / DeepSets|dense / low rank|dense / Resolvent",
+            targets(plain),
+        ),
+        "heads": ("K|batch|head|forward, ms|with backward, ms|peak with backward, MB", heads(plain, *grid)),
+        "solver": (
+            "K|batch|logits' deviation|gain|forward, ms|speed-up on LU|with backward, ms|speed-up on LU|error|LU's error",
+            solver(*grid),
+        ),
+    }
+    if unknown := set(arguments.tables) - set(tables):
+        options.error(f"there is no table {unknown.pop()!r}; choose from {', '.join(tables)}")
+    torch.manual_seed(0)
+    print(f"{torch.get_num_threads()} threads. Dense baselines are left out where they would need over 8 GB.")
+    for name in arguments.tables or tables:
+        columns, rows = tables[name]
+        print_table(columns.split("|"), rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+from resolvent import Distance
+
+
+def build(spec):
+    return Distance(spec["F"])

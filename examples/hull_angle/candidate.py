@@ -1,0 +1,5 @@
+from resolvent import HullAngle
+
+
+def build(spec):
+    return HullAngle(spec["F"])

@@ -1,0 +1,5 @@
+from resolvent import LowRankResolvent
+
+
+def build(spec):
+    return LowRankResolvent(spec["F"], rank=8)

@@ -1,0 +1,5 @@
+from resolvent import Neumann
+
+
+def build(spec):
+    return Neumann(spec["F"], hops=4)

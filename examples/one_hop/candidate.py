@@ -1,0 +1,5 @@
+from resolvent import OneHop
+
+
+def build(spec):
+    return OneHop(spec["F"])

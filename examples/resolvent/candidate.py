@@ -1,0 +1,5 @@
+from resolvent import Resolvent
+
+
+def build(spec):
+    return Resolvent(spec["F"])

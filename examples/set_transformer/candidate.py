@@ -1,0 +1,5 @@
+from resolvent import SetTransformer
+
+
+def build(spec):
+    return SetTransformer(spec["F"])
