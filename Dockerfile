@@ -13,7 +13,7 @@ FROM base AS pins
 COPY constraints.txt /
 RUN mkdir /pins \
  && sed -n 's/^torch==/pytorch-cpu=/p; s/^numpy==/numpy=/p' /constraints.txt >/pins/conda.txt \
- && grep -E '^(msgspec|pyseccomp|safetensors|uv)==' /constraints.txt >/pins/pypi.txt
+ && grep -E '^(msgspec|pyseccomp|safetensors)==' /constraints.txt >/pins/pypi.txt
 
 # PyPI's torch for Linux brings several GB of CUDA, so the CPU build comes from conda-forge.
 FROM base AS torch
@@ -36,3 +36,18 @@ COPY sandbox /opt/python/lib/python3.13/site-packages/sandbox
 RUN cd /opt/python/lib/python3.13/site-packages && chmod -R a+rX resolvent sandbox \
  && python -m compileall -q resolvent sandbox
 USER 65534:65534
+
+# The API and the worker.
+FROM torch AS service
+COPY constraints.txt pyproject.toml /src/
+RUN cd /src \
+ && pip install --quiet --no-cache-dir --root-user-action ignore --constraint constraints.txt uv \
+ && uv pip install --quiet --no-cache --system --compile-bytecode --constraint constraints.txt \
+        --requirement pyproject.toml hatchling \
+ && python -c "import torch; assert torch.version.cuda is None" \
+ && useradd --uid 10001 --no-create-home --home-dir /data daedalus \
+ && install --directory --owner daedalus /data /secrets
+ENV DAEDALUS_DATA=/data NUMBA_CACHE_DIR=/data/cache/numba
+COPY . /src
+RUN pip install --quiet --no-cache-dir --root-user-action ignore --no-deps --no-build-isolation /src
+USER daedalus

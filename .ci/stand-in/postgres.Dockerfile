@@ -1,6 +1,5 @@
 # Stands in for postgres:17, with the same data folder and POSTGRES_* settings.
-ARG DEBIAN_IMAGE
-FROM ${DEBIAN_IMAGE}
+FROM daedalus-stand-in-debian
 ENV PATH=/opt/postgres/bin:/usr/bin:/usr/sbin PGDATA=/var/lib/postgresql/data
 RUN micromamba create --yes --quiet --root-prefix /tmp/mamba --prefix /opt/postgres --channel conda-forge postgresql=17 \
  && rm -rf /tmp/mamba /opt/postgres/include \

@@ -1,6 +1,5 @@
 # Stands in for redis:8.
-ARG DEBIAN_IMAGE
-FROM ${DEBIAN_IMAGE}
+FROM daedalus-stand-in-debian
 ENV PATH=/opt/redis/bin:/usr/bin:/usr/sbin
 RUN micromamba create --yes --quiet --root-prefix /tmp/mamba --prefix /opt/redis --channel conda-forge redis-server=8 \
  && rm -rf /tmp/mamba \
