@@ -3,9 +3,12 @@
 from pydantic import ValidationError
 
 from beds.bed import Bed
+from beds.chain import Chain
+from beds.dial import Dial, DialCost
 from beds.shift import Shift, ShiftWide
+from beds.torus import Torus
 
-BEDS: dict[str, type[Bed]] = {kind.family: kind for kind in (Shift, ShiftWide)}
+BEDS: dict[str, type[Bed]] = {kind.family: kind for kind in (Shift, ShiftWide, Dial, DialCost, Torus, Chain)}
 PUBLISHED_NAMES = {"planning_consequence_v0": "shift", "planning_consequence_v1": "shift-wide"}
 
 
@@ -30,5 +33,7 @@ def find_bed(name: str) -> Bed:
     try:
         return kind.model_validate(settings)
     except ValidationError as error:
-        problems = "; ".join(f"{', '.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        problems = "; ".join(
+            ": ".join([*map(str, each["loc"]), each["msg"].removeprefix("Value error, ")]) for each in error.errors()
+        )
         raise UnknownBed(f"Wrong settings for {kind.family}. {problems}.") from None
