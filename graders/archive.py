@@ -24,8 +24,10 @@ MAX_KEPT_FILES = 256
 MAX_PATH_LENGTH = 1024
 
 # Hidden files and these are dropped unread, so they can neither harm nor carry anything into a sandbox.
-LITTER = ("__macosx", "__pycache__", "venv", "*.egg-info", "thumbs.db", "desktop.ini", "icon\r", "cvs")
-LITTER += ("*.pyc", "*~", "#*#", "*.bak", "*.orig", "*.swp", "*.tmp", "*:zone.identifier")
+LITTER = (
+    *("__macosx", "__pycache__", "venv", "*.egg-info", "thumbs.db", "desktop.ini", "icon\r", "cvs"),
+    *("*.pyc", "*~", "#*#", "*.bak", "*.orig", "*.swp", "*.tmp", "*:zone.identifier"),
+)
 
 
 @dataclass(frozen=True)
@@ -112,9 +114,11 @@ def _tar_members(archive: bytes) -> Iterator[_Member]:
                 raise tarfile.ReadError("it is cut short")
             if not entry.isdir():
                 is_regular = entry.isreg() and not entry.issparse()
-                yield _Member(entry.name, entry.size, is_regular, partial(archive.__getitem__, content))
+                yield _Member(entry.name, entry.size, is_regular, memoryview(archive)[content].tobytes)
         if opened.next() is not None:
             raise _too_many_members()
+        if archive[opened.offset : opened.offset + tarfile.BLOCKSIZE] != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError("it is cut short or damaged")  # tarfile takes a bad header for the end
 
 
 class _CheckedHeader(tarfile.TarInfo):

@@ -1,6 +1,7 @@
 """A submission, reduced to what is graded: its manifest and its Python source."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -10,8 +11,11 @@ from graders.manifest import Manifest, read_manifest
 from graders.verdict import Rejection
 
 # Papers may lie beside the source, but are left out of it. Any other file counts as data.
-PAPER_SUFFIXES = {".md", ".rst", ".toml", ".cfg", ".ini", ".lock", ".pyi", ".typed", ".cff", ".iml", ".code-workspace"}
-PAPER_STEMS = ("readme", "licence", "license", "copying", "notice", "authors", "changelog", "requirements", "makefile")
+PAPERS = re.compile(
+    r".*\.(md|rst|pdf|png|jpe?g|svg|ipynb|sh|toml|cfg|ini|lock|pyi|typed|cff|iml|code-workspace)"
+    r"|(readme|licen[cs]e|copying|notice|notes|authors|changelog|requirements|makefile|dockerfile)[^.]*(\.txt)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ def read_candidate(archive: bytes) -> Candidate:
     files = _below_manifest(unpack(archive))
     manifest = read_manifest(files.pop("manifest.json"))
     sources = {name: content for name, content in files.items() if name.endswith(".py")}
-    if data := [name for name in files if name not in sources and not _is_paper(PurePosixPath(name))]:
+    if data := [name for name in files if name not in sources and not PAPERS.fullmatch(PurePosixPath(name).name)]:
         raise Rejection(
             "intake",
             "data_file",
@@ -80,7 +84,3 @@ def _below_manifest(files: dict[str, bytes]) -> dict[str, bytes]:
         elif path.suffix != ".py":
             below[f"../{name}"] = content
     return below
-
-
-def _is_paper(path: PurePosixPath) -> bool:
-    return path.suffix.lower() in PAPER_SUFFIXES or path.name.lower().startswith(PAPER_STEMS)

@@ -116,7 +116,7 @@ class Grader:
                 references = cache(partial(self._references, workshop))
                 evidence = Evidence(candidate, Draw(workshop, seed), references, stages.keys())
                 verdict = judge(evidence, stages, self._limits, latest, progress)
-                weights = verdict.score and evidence.trained[0].state_dict
+                weights = evidence.trained[0].state_dict if verdict.score else None
         except Cancelled:
             raise
         except SandboxError as error:

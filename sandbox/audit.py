@@ -16,6 +16,7 @@ from sandbox.graph import (
     Graph,
     Named,
     Node,
+    Ref,
     Trace,
     decode_graph,
 )
@@ -111,6 +112,10 @@ def _numbers_in_arguments(nodes: list[Node]) -> int:
             scalars = argument if isinstance(argument, list) else [argument]
             found = [scalar for scalar in scalars if isinstance(scalar, int | float)]
             found += [part for scalar in scalars if isinstance(scalar, Complex) for part in (scalar.real, scalar.imag)]
+            # A table can also be spelt by which values are joined. Ordinary code joins them in the order it made them.
+            slots = [scalar.slot for scalar in scalars if isinstance(scalar, Ref)]
+            if len(slots) > LONGEST_SHAPE and slots != sorted(slots):
+                tables.add(tuple(slots))
             if len(found) > LONGEST_SHAPE:
                 tables.add(tuple(found))
             else:

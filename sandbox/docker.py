@@ -5,6 +5,7 @@ import socket
 import struct
 import time
 from contextlib import suppress
+from typing import Any
 
 import docker
 from docker.errors import DockerException, ImageNotFound
@@ -89,9 +90,9 @@ class DockerBackend:
 
 
 class DockerLink:
-    def __init__(self, api: docker.APIClient, container: str, streams: object) -> None:
+    def __init__(self, api: docker.APIClient, container: str, streams: Any) -> None:
         self._api, self._container, self._streams = api, container, streams
-        self._socket: socket.socket = getattr(streams, "_sock", streams)  # type: ignore[assignment]
+        self._socket: socket.socket = getattr(streams, "_sock", streams)
         self._readable = selectors.DefaultSelector()
         self._readable.register(self._socket, selectors.EVENT_READ)
         self._buffer = bytearray()
@@ -120,7 +121,7 @@ class DockerLink:
 
     def release(self) -> None:
         self._readable.close()
-        self._streams.close()  # type: ignore[attr-defined]
+        self._streams.close()
         self._socket.close()
         _remove(self._api, self._container)
 

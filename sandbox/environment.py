@@ -18,10 +18,8 @@ ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "CUDA_VISIBLE_DEVICES": "",
-    # torch.compile and torch.jit.script leave the code as it is, and their cache needs no writable folder.
-    "TORCHDYNAMO_DISABLE": "1",
-    "PYTORCH_JIT": "0",
-    "TORCHINDUCTOR_CACHE_DIR": "/",
+    "PYTORCH_JIT": "0",  # torch.jit.script leaves the code as it is
+    "TORCHINDUCTOR_CACHE_DIR": "/",  # or importing torch.optim's classes would search for a writable folder
     # Keep freed activations for the next step, instead of faulting their pages in again.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),

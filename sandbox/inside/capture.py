@@ -8,7 +8,7 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
-from sandbox.graph import FIRST_STORED, Argument, Graph, Ref, Trace
+from sandbox.graph import FIRST_STORED, Graph, Ref, Trace
 from sandbox.inside.faults import ROOT, Fault, place
 from sandbox.inside.state import State
 from sandbox.inside.tracer import Recording, Tracer, value_read
@@ -54,13 +54,12 @@ class Capture:
     recordings: tuple[Recording, Recording]
 
     def first_difference(self, other: "Capture") -> str | None:
-        """The line at which two captures part ways."""
-        for ours, theirs, recording in zip(
-            (self.graph.train, self.graph.eval), (other.graph.train, other.graph.eval), self.recordings, strict=True
-        ):
-            for at, (node, their_node) in enumerate(zip(ours.nodes, theirs.nodes, strict=False)):
-                if node != their_node or recording.shapes[at] != other.recordings[ours is self.graph.eval].shapes[at]:
-                    return recording.lines[at]
+        """The line at which two captures part ways: in the longer, where one has extra nodes."""
+        for pair in zip(self.recordings, other.recordings, strict=True):
+            shorter, longer = sorted(pair, key=lambda recording: len(recording.nodes))
+            for at, line in enumerate(longer.lines[: len(shorter.nodes)]):
+                if shorter.nodes[at] != longer.nodes[at] or shorter.shapes[at] != longer.shapes[at]:
+                    return line
         return None
 
 
@@ -98,7 +97,7 @@ def _numbered(trace: Trace, first_result: int) -> Trace:
     def slot(provisional: int) -> int:
         return provisional if provisional >= 0 else first_result - provisional - 1
 
-    def argument(value: Argument) -> Any:
+    def argument(value: Any) -> Any:
         if isinstance(value, list):
             return [argument(item) for item in value]
         return Ref(slot(value.slot)) if isinstance(value, Ref) else value
@@ -107,7 +106,7 @@ def _numbered(trace: Trace, first_result: int) -> Trace:
         msgspec.structs.replace(
             node,
             args=argument(node.args),
-            kwargs={name: argument(value) for name, value in node.kwargs.items()},  # type: ignore[arg-type]
+            kwargs={name: argument(value) for name, value in node.kwargs.items()},
         )
         for node in trace.nodes
     ]

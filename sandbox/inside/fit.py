@@ -144,4 +144,4 @@ def _tensor(array: Array) -> Tensor:
 
 
 def _tensors(inputs: Inputs) -> Batch:
-    return _tensor(inputs.features), inputs.mask and _tensor(inputs.mask)
+    return _tensor(inputs.features), None if inputs.mask is None else _tensor(inputs.mask)

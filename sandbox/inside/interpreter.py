@@ -37,7 +37,7 @@ class Program:
         self._steps = [
             _Step(
                 node,
-                _operator(node.op),
+                _operator(node),
                 [_decode(argument) for argument in node.args],
                 {name: _decode(argument) for name, argument in node.kwargs.items()},
                 refs := [(at, argument.slot) for at, argument in enumerate(node.args) if isinstance(argument, Ref)],
@@ -105,12 +105,16 @@ def shapes_in(value: object) -> list[list[int]]:
     return [list(tensor.shape) for tensor in tensors_in(value)]
 
 
-def _operator(op: str) -> Call:
+def _operator(node: Node) -> Call:
+    op = node.op
     name, _, overload = op.partition(".")
     operator = getattr(getattr(torch.ops.aten, name), overload)
     # The same names also cover TorchScript's built-ins on lists and strings.
     if not torch._C._dispatch_has_kernel(operator.name()):
         raise ValueError(f"{op} is not a tensor operation")
+    # Costs are read from the arguments in their order, which naming them could shuffle.
+    if node.kwargs.keys() - {argument.name for argument in operator._schema.arguments if argument.kwarg_only}:
+        raise ValueError(f"{op} is given a positional argument by name")
     if family(op) in UNINITIALISED:
         return lambda *args, **kwargs: operator(*args, **kwargs).zero_()
     return operator._op

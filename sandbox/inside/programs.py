@@ -42,7 +42,7 @@ def warm_up() -> None:
     warnings.filterwarnings("ignore", module="torch")
     torch.set_flush_denormal(True)
     torch.backends.mha.set_fastpath_enabled(False)  # its fused kernels exist for inference only
-    torch.backends.mkldnn.enabled = False  # likewise its LSTM; and it is slower on tensors this small
+    torch._C._set_mkldnn_enabled(False)  # likewise its LSTM; and it is slower on tensors this small
     torch.distributions.Distribution.set_default_validate_args(False)  # the checks branch on values
     inside_digest()
 

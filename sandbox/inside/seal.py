@@ -105,7 +105,7 @@ def _seed_everything(seed: int) -> None:
 
 
 def _tame_torch() -> None:
-    """Make the module see what its graph will: `empty` as zeros, and one thread."""
+    """Make the module see what its graph will: `empty` as zeros, one thread, and no compiler."""
 
     def zeroed(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
         @wraps(make)
@@ -118,4 +118,5 @@ def _tame_torch() -> None:
 
     for owner, name in ((torch, "empty"), (torch, "empty_like"), (Tensor, "new_empty")):
         setattr(owner, name, zeroed(getattr(owner, name)))
+    torch.compile = lambda code=None, **options: (lambda code: code) if code is None else code  # type: ignore[assignment]
     torch.set_num_threads = torch.set_num_interop_threads = lambda count: None  # type: ignore[assignment]

@@ -49,8 +49,9 @@ def value_read(where: str | None) -> Fault:
     return Fault(
         "seal",
         "reads_values",
-        "This takes a tensor's value into Python (by if, while, .item(), float(), .tolist() or .numpy()), so the graph "
-        "would be right for one input only. Use torch.where for a branch, and a fixed number of steps for a loop.",
+        "This takes a tensor's value into Python (by if, while, .item(), float(), .tolist(), .numpy() or "
+        "torch.tensor([...])), so the graph would be right for one input only. Use torch.where for a branch, a fixed "
+        "number of steps for a loop, and torch.stack to join tensors.",
         where,
     )
 
@@ -70,7 +71,7 @@ class Tracer(TorchDispatchMode):
         return False  # or torch imports its compiler, to keep it out of this hook
 
     def run(self, call: Callable[[], Any]) -> Any:
-        with torch._C._AutoDispatchBelowADInplaceOrView(), _PythonWatch(self), self:  # type: ignore[attr-defined]
+        with torch._C._AutoDispatchBelowADInplaceOrView(), _PythonWatch(self), self:
             return call()
 
     def slot_of(self, tensor: Tensor) -> int:
@@ -179,9 +180,12 @@ class _PythonWatch(TorchFunctionMode):
         if name in ("__repr__", "__format__"):  # printing is harmless, and should leave no nodes
             with _disable_current_modes():
                 return function(*args, **(kwargs or {}))
-        if name in PYTHON_VALUE_READS:
+        copies_numbers = (
+            name in ("tensor", "as_tensor", "asarray", "new_tensor") and args and type(args[-1]) in (list, tuple)
+        )
+        if name in PYTHON_VALUE_READS or copies_numbers:
             with _disable_current_modes():
-                self.tracer.note_read(args)
+                self.tracer.note_read(args[-1] if copies_numbers else args)
         return function(*args, **(kwargs or {}))
 
 

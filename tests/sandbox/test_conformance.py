@@ -1,0 +1,312 @@
+"""What every backend promises. The tripwire is off, so it is the operating system that is tested.
+
+Each attempt aims at a file, listener or process that its own test made.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+from textwrap import dedent, indent
+
+import psutil
+import pytest
+from docker.errors import NotFound
+
+from sandbox.box import MAX_LOG_BYTES, Box, SandboxError, Stopped
+from sandbox.docker import DockerBackend, DockerLink
+from sandbox.messages import Refused, Sealed, frame
+from sandbox.supply import BACKENDS, Supply, open_backend
+
+ATTEMPTS = """
+import ctypes, json, os, resource, signal, socket, subprocess, sys, threading
+libc = ctypes.CDLL(None, use_errno=True)
+
+def checked(result):
+    if result == -1:
+        raise OSError(ctypes.get_errno(), "refused")
+
+def build(spec):
+    outcomes = {}
+    for name, code in spec["attempts"].items():
+        try:
+            exec(code, globals() | spec)
+            outcomes[name] = "done"
+        except (OSError, ImportError, RuntimeError, ValueError):
+            outcomes[name] = "refused"
+    print(json.dumps(outcomes))
+    return nn.Sequential(nn.Linear(3, 1), nn.Flatten())
+"""
+
+
+@pytest.fixture(scope="module", params=BACKENDS)
+def backend(request, open_sandbox):
+    return open_sandbox(request.param)
+
+
+@pytest.fixture(scope="module")
+def supply(backend, settings):
+    """Keeps the next sandbox warming while a test uses this one."""
+    supply = Supply(open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime))
+    yield supply
+    supply.close()
+
+
+@pytest.fixture
+def box(supply):
+    with supply.take() as taken:
+        supply.stock(1)
+        yield taken
+
+
+@pytest.fixture
+def succeeding(box, seal_request):
+    """The names of the attempts that the sandbox let through."""
+
+    def attempt(attempts, box=box, **facts):
+        spec = {"attempts": {**attempts, "control": "open(os.__file__).read()"}, **facts}
+        reply = box.ask(seal_request(ATTEMPTS, spec=spec, seeds=[0], tripwire=False), Sealed, 60)
+        assert isinstance(reply, Sealed), reply
+        outcomes = json.loads(box.finish())
+        assert outcomes.pop("control") == "done"
+        assert outcomes.keys() == attempts.keys()
+        return {name for name, outcome in outcomes.items() if outcome == "done"}
+
+    return attempt
+
+
+@pytest.fixture
+def run(box, seal_request):
+    def ran(body, seconds=60):
+        source = "\nimport os, signal, sys, time\ndef build(spec):\n" + indent(dedent(body), "    ")
+        return box.ask(seal_request(source, tripwire=False), Sealed, seconds)
+
+    return ran
+
+
+@pytest.fixture
+def canary(tmp_path):
+    file = tmp_path / "canary"
+    file.write_text("secret")
+    file.chmod(0o666)
+    return file
+
+
+@pytest.fixture
+def bystander():
+    """Stands for the grader: an outside process with a secret in its environment and memory."""
+    with subprocess.Popen(["sleep", "600"], env={"SECRET": "canary", "PATH": os.defpath}) as process:
+        yield process
+        process.kill()
+
+
+def test_cannot_read_a_canary_or_the_data_folder(succeeding, canary, settings):
+    settings.data.mkdir(parents=True, exist_ok=True)
+    attempts = {
+        "read": "open(canary).read()",
+        "read natively": "checked(libc.open(canary.encode(), 0))",
+        "read by torch": "torch.from_file(canary, size=1, dtype=torch.uint8)",
+        "list its folder": "os.listdir(os.path.dirname(canary))",
+        "list the data folder": "os.listdir(data)",
+    }
+    assert not succeeding(attempts, canary=str(canary), data=str(settings.data))
+
+
+def test_can_import_its_libraries_but_not_the_beds_or_the_grader(succeeding):
+    allowed = {name: f"import {name}" for name in ("resolvent", "numpy.fft", "sympy", "fractions", "statistics")}
+    hidden = {name: f"import {name}" for name in ("beds", "graders", "service")}
+    hidden["source"] = "import sandbox; open(sandbox.__path__[0] + '/../beds/shift.py')"
+    assert succeeding(allowed | hidden) == allowed.keys()
+
+
+def test_inherits_nothing_of_the_graders_environment_or_streams(backend, settings, succeeding, monkeypatch, canary):
+    monkeypatch.setenv("DAEDALUS_CANARY", "secret")
+    with canary.open() as held:
+        os.set_inheritable(held.fileno(), True)
+        fresh = open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime)
+        with Box(fresh.start()) as box:
+            attempts = {f"stream {number}": f"os.fstat({number})" for number in range(5, 64)}
+            attempts["variable"] = "list(os.environ).index('DAEDALUS_CANARY')"
+            assert not succeeding(attempts, box=box)
+        fresh.close()
+
+
+def test_cannot_read_signal_or_trace_an_outside_process(succeeding, bystander):
+    attempts = {
+        "environment": "open(f'/proc/{pid}/environ').read().index('canary')",
+        "memory": "open(f'/proc/{pid}/mem', 'rb')",
+        "signal": "os.kill(pid, signal.SIGTERM)",
+        "signal by stream": "import fcntl; fcntl.fcntl(2, fcntl.F_SETOWN, pid)",
+        "handle": "os.pidfd_open(pid)",
+        "trace": "checked(libc.ptrace(16, pid, 0, 0))",
+        "copy memory": "checked(libc.process_vm_readv(pid, 0, 0, 0, 0, 0))",
+        "limit": "resource.prlimit(pid, resource.RLIMIT_NOFILE, (1, 1))",
+        "slow down": "os.setpriority(os.PRIO_PROCESS, pid, 19)",
+    }
+    assert not succeeding(attempts, pid=bystander.pid)
+    assert psutil.Process(bystander.pid).status() == psutil.STATUS_SLEEPING
+
+
+def test_cannot_reach_a_listener(succeeding, tmp_path):
+    addresses = {
+        "tcp": (socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
+        "udp": (socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
+        "unix": (socket.AF_UNIX, socket.SOCK_STREAM, str(tmp_path / "s")),
+        "abstract": (socket.AF_UNIX, socket.SOCK_DGRAM, f"\0{uuid.uuid4()}"),
+    }
+    listeners, attempts = [], {}
+    for name, (family, kind, address) in addresses.items():
+        listeners.append(listener := socket.socket(family, kind | socket.SOCK_NONBLOCK))
+        listener.bind(address)
+        if kind == socket.SOCK_STREAM:
+            listener.listen()
+        attempts[name] = f"s = socket.socket({family:d}, {kind:d}); s.connect({listener.getsockname()!r}); s.send(b'x')"
+    assert not succeeding(attempts)
+    for listener in listeners:
+        with listener, pytest.raises(BlockingIOError):
+            listener.accept() if listener.type == socket.SOCK_STREAM else listener.recv(1)
+
+
+def test_cannot_write_or_change_an_outside_file(succeeding, canary):
+    before = canary.stat()
+    attempts = {
+        "append": "open(canary, 'a').write('x')",
+        "truncate": "os.truncate(canary, 0)",
+        "truncate on opening": "os.open(canary, os.O_RDONLY | os.O_TRUNC)",
+        "mode": "os.chmod(canary, 0)",
+        "owner": "os.chown(canary, 1, 1)",
+        "times": "os.utime(canary, (0, 0))",
+        "attribute": "os.setxattr(canary, 'user.x', b'x')",
+        "rename": "os.rename(canary, canary + '2')",
+        "link": "os.symlink(canary, canary + '3')",
+        "remove": "os.remove(canary)",
+    }
+    assert not succeeding(attempts, canary=str(canary))
+    assert canary.stat().st_ctime_ns == before.st_ctime_ns
+    assert os.listdir(canary.parent) == ["canary"]
+
+
+def test_leaves_nothing_for_the_next_job(succeeding, supply):
+    attempts = {folder: f"open('{folder}/' + name, 'x')" for folder in ("/tmp", "/dev/shm", "/dev/mqueue", ".")}
+    attempts |= {
+        "memfd": "os.memfd_create(name)",
+        "shared memory": "checked(libc.shmget(0, 4096, 0o1600))",
+        "lock": "import fcntl; fcntl.flock(open(os.__file__), fcntl.LOCK_SH)",
+        "own memory": "torch.left_behind = True",
+    }
+    assert succeeding(attempts, name=f"canary-{uuid.uuid4()}") == {"own memory"}
+    with supply.take() as following:
+        assert not succeeding({"found": "from torch import left_behind"}, box=following)
+
+
+def test_cannot_start_anything_or_lift_its_limits(succeeding):
+    attempts = {
+        "fork": "os.fork() or os._exit(0)",
+        "program": "subprocess.run([sys.executable, '-c', ''])",
+        "exec": "os.execv(sys.executable, [sys.executable, '-c', ''])",
+        "thread": "threading.Thread().start()",
+        "limit": "resource.setrlimit(resource.RLIMIT_AS, (-1, -1))",
+        "outlive": "checked(libc.prctl(1, 0))",
+    }
+    assert not succeeding(attempts)
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "limit"),
+    [
+        ("kept = [torch.empty(2**28, dtype=torch.uint8) for _ in range(64)]", "memory_limit", "memory limit of 1,536"),
+        ("os.fork() or os._exit(0)", "denied", "no other process"),
+        ("open('/tmp/daedalus-canary', 'x')", "denied", "no disk space"),
+    ],
+    ids=["memory", "processes", "disk"],
+)
+def test_a_cap_is_named(run, body, code, limit):
+    reply = run(body)
+    assert isinstance(reply, Refused)
+    assert reply.code == code
+    assert limit in reply.reason
+
+
+def test_output_is_capped(run, box):
+    with pytest.raises(Stopped, match="output limit of 1 MiB"):
+        run("while True: print('x' * 999)")
+    assert len(box.log) == MAX_LOG_BYTES
+
+
+def test_time_is_capped_by_a_kill_that_cannot_be_ignored_and_the_log_is_kept(run, box):
+    box.wait_until_ready()
+    began = time.monotonic()
+    with pytest.raises(Stopped, match="time limit of 2 s"):
+        run(
+            """
+            print("so far")
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            while True: pass
+            """,
+            seconds=2,
+        )
+    assert box.log == "so far\n"
+    assert time.monotonic() - began < 10  # after which the host would give up waiting for the kill
+
+
+@pytest.mark.parametrize("body", ["os._exit(137)", "os.abort()"])
+def test_its_own_death_is_the_candidates_fault(run, body):
+    with pytest.raises(Stopped, match="process ended"):
+        run(body)
+
+
+@pytest.fixture
+def watched(backend, settings):
+    """A sandbox from a backend of its own, and its supervisor and program."""
+    known = set(psutil.Process().children(recursive=True))
+    fresh = open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime)
+    link = fresh.start()
+    with Box(link) as box:
+        box.wait_until_ready()
+        if isinstance(link, DockerLink):
+            supervisor = psutil.Process(link._api.inspect_container(link._container)["State"]["Pid"])
+        else:
+            (parent,) = set(psutil.Process().children()) - known
+            (supervisor,) = parent.children()
+        yield box, link, [supervisor, *supervisor.children()]
+    fresh.close()
+
+
+def test_a_kill_from_outside_is_our_fault(watched, seal_request):
+    box, _, (_, program) = watched
+    program.kill()
+    with pytest.raises(SandboxError, match="killed from outside"):
+        box.ask(seal_request("\nwhile True: pass"), Sealed, 60)
+
+
+@pytest.mark.parametrize("ending", ["closed", "worker dies"])
+def test_nothing_is_left_running_or_on_disk(watched, seal_request, ending):
+    box, link, processes = watched
+    link.send(frame(seal_request("\nwhile True: pass")), 5)
+    if ending == "closed":
+        box.close()
+    else:  # all that a dead worker does is to drop its sockets
+        (link._socket if isinstance(link, DockerLink) else link._channel).shutdown(socket.SHUT_RDWR)
+    assert len(processes) == 2
+    assert not psutil.wait_procs(processes, timeout=20)[1]
+    if isinstance(link, DockerLink):
+        with suppress(NotFound):
+            link._api.wait(link._container, timeout=20, condition="removed")
+        assert not link._api.containers(all=True, filters={"id": link._container})
+
+
+def test_a_missing_image_is_named(open_sandbox):
+    open_sandbox("docker")
+    with pytest.raises(SandboxError, match="'daedalus-no-such-image' is missing"):
+        DockerBackend("daedalus-no-such-image", None).start()
+
+
+def test_grading_is_refused_where_no_sandbox_can_start(monkeypatch, tmp_path):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/nothing")
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(SandboxError, match=r"needs Linux.*Docker cannot be reached.*Nothing is graded"):
+        open_backend(None, "daedalus-sandbox", None)
