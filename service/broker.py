@@ -27,13 +27,14 @@ def connect(url: str) -> Celery:
         raise SetupError("DAEDALUS_BROKER_URL must be a Redis URL, such as redis://:PASSWORD@HOST:6379/0.")
     celery = Celery("daedalus", broker=url, set_as_current=False)
     celery.conf.update(
-        task_queues=[Broadcast(CHANNEL)],
-        task_routes={TASK: {"queue": CHANNEL, "exchange": CHANNEL}},
+        task_queues=[Broadcast(CHANNEL, routing_key=CHANNEL)],
+        task_default_queue=CHANNEL,
         task_ignore_result=True,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={"socket_connect_timeout": 2, "socket_timeout": 5, "socket_keepalive": True},
         worker_enable_remote_control=False,
+        worker_cancel_long_running_tasks_on_connection_loss=True,  # there are none; unset, Celery warns of it
     )
     return celery
 
@@ -62,12 +63,14 @@ def listen(celery: Celery, wake: Callable[[], None]) -> None:
 def ringing(celery: Celery) -> Iterator[Callable[[], None]]:
     """A function that wakes the workers. It sends from a thread, so that no request ever waits for Redis."""
     wanted, closed = threading.Event(), threading.Event()
+    exchange = celery.amqp.default_queue.exchange
 
     def send() -> None:
         while wanted.wait() and not closed.is_set():
             wanted.clear()
             try:
-                celery.send_task(TASK, retry_policy={"max_retries": 1, "interval_start": 0})
+                # Undeclared, the exchange is taken for a direct one, and no worker hears the message.
+                celery.send_task(TASK, declare=[exchange], retry_policy={"max_retries": 1, "interval_start": 0})
             except Exception as error:
                 log.warning("cannot reach the broker; workers will find the job by themselves", cause=str(error))
 

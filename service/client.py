@@ -31,7 +31,7 @@ from service.schemas import (
 __all__ = ["Client", "Refusal", "Unreachable"]
 
 HOLD_SECONDS = 30
-PROGRESS_SECONDS = 0.25
+PAGE_SIZE = 200
 PASSING_STATUSES = (429, 502, 503, 504)
 
 Answer = TypeVar("Answer")
@@ -98,7 +98,7 @@ class Client:
 
     def submissions(self, bed: str | None = None, owner: str | None = None) -> Iterator[SubmissionSummary]:
         """All of your submissions, newest first. The operator may name another `owner`."""
-        query = {"bed": bed, "owner": owner, "limit": 200}
+        query = {"bed": bed, "owner": owner, "limit": PAGE_SIZE}
         while True:
             page = self._ask(SubmissionPage, "GET", "/submissions", params=query)
             yield from page.submissions
@@ -173,10 +173,12 @@ def _until_finished(
     look: Callable[[float], Job], timeout: float | None, on_progress: Callable[[Job], None] | None
 ) -> Job:
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    hold = 0.0 if on_progress else HOLD_SECONDS
     while True:
-        job = look(max(0, min(PROGRESS_SECONDS if on_progress else HOLD_SECONDS, deadline - time.monotonic())))
+        job = look(max(0, min(hold, deadline - time.monotonic())))
         if on_progress:
             on_progress(job)
+            hold = job.look_again_seconds
         if job.finished:
             return job
         if time.monotonic() >= deadline:

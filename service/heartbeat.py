@@ -1,10 +1,14 @@
 """A worker's second thread: it renews the lease, stores progress, and notices a cancel or a hang."""
 
+import math
 import socket
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
 
 import structlog
+from sqlmodel import Session
 
 from service.jobs import Attempt
 from service.settings import Settings
@@ -15,6 +19,8 @@ from service.store.tables import Presence
 
 LOOK_SECONDS = 0.2
 BEATS_PER_LEASE = 4
+BUSY_BEAT_SECONDS = 1  # a beat is also how a worker hears of a cancel
+HOST = socket.gethostname()
 
 log = structlog.get_logger()
 
@@ -23,7 +29,7 @@ class Heartbeat:
     """The grading thread sets `attempt`, `activity` and `fault`, and this thread stores them."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
-        self.name = f"{socket.gethostname()}-{queue.new_id()[:6]}"
+        self.name = f"{HOST}-{queue.new_id()[:6]}"
         self.attempt: Attempt | None = None
         self.activity: str | None = "starting a worker"
         self.fault: str | None = None
@@ -44,35 +50,34 @@ class Heartbeat:
             attempt = self.attempt
             news = (attempt and attempt.report, self.activity, self.fault)
             if news != stored or time.monotonic() >= next_beat:
-                pause = self._settings.lease_seconds / BEATS_PER_LEASE
-                # A beat is also how a worker hears of a cancel, so they come faster during a job.
-                stored, next_beat = news, time.monotonic() + (min(pause, 1) if attempt else pause)
-                self._beat(attempt)
-        try:
-            with self._database.writing() as session:
-                workers.withdraw(session, self.name)
-        except Exception as error:
-            log.warning("could not sign off", cause=str(error))
+                is_calm = self._write(partial(self._beat, attempt)) and attempt is None
+                pause = min(self._settings.lease_seconds / BEATS_PER_LEASE, math.inf if is_calm else BUSY_BEAT_SECONDS)
+                stored, next_beat = news, time.monotonic() + pause
+        self._write(partial(workers.withdraw, worker=self.name))
 
-    def _beat(self, attempt: Attempt | None) -> None:
+    def _write(self, change: Callable[[Session], None]) -> bool:
         try:
             with self._database.writing() as session:
-                expires_at = now(session) + self._settings.lease_seconds
-                host = socket.gethostname()
-                presence = Presence(
-                    worker=self.name, host=host, expires_at=expires_at, activity=self.activity, fault=self.fault
-                )
-                workers.announce(session, presence)
-                if attempt is None:
-                    return
-                job = queue.still_held(session, attempt.job)
-                if job is None:
-                    attempt.cancel.set()
-                elif time.monotonic() - attempt.began > self._settings.job_seconds:
-                    self.fault = f"A job ran past the limit of {self._settings.job_seconds:g} s."
-                    results.fail(session, self._settings, job, Fault("grader_stuck", self.fault))
-                else:
-                    job.due_at = expires_at
-                    queue.write_report(session, job, attempt.report)
+                change(session)
         except Exception as error:  # whatever it was, this thread must outlive it
             log.warning("missed a heartbeat", cause=str(error))
+            return False
+        return True
+
+    def _beat(self, attempt: Attempt | None, session: Session) -> None:
+        expires_at = now(session) + self._settings.lease_seconds
+        presence = Presence(
+            worker=self.name, host=HOST, expires_at=expires_at, activity=self.activity, fault=self.fault
+        )
+        workers.announce(session, presence)
+        if attempt is None:
+            return
+        job = queue.still_held(session, attempt.job)
+        if job is None:
+            attempt.cancel.set()
+        elif time.monotonic() - attempt.began > self._settings.job_seconds:
+            self.fault = f"A job ran past the limit of {self._settings.job_seconds:g} s."
+            results.fail(session, self._settings, job, Fault("grader_stuck", self.fault))
+        else:
+            job.due_at = expires_at
+            queue.write_report(session, job, attempt.report)

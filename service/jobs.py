@@ -4,13 +4,12 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from graders.grader import Grader
-from graders.summary import summarise
-
 from beds.bed import Bed
 from beds.cache import Cache
 from beds.registry import find_bed
 from graders.candidate import read_candidate
+from graders.grader import Grader
+from graders.summary import summarise
 from graders.verdict import Rejection, Verdict
 from service.schemas import ComparisonResult, Reference
 from service.store.board import merit
@@ -47,7 +46,7 @@ def perform(attempt: Attempt, grader: Grader) -> Result | Fault:
         ending = {"outcome": "rejected", "stopped_at": refused.stage, "code": refused.code, "reason": refused.reason}
         return Result(blank.model_validate(blank.model_dump() | ending))
     if graded.verdict.outcome == "error":
-        return Fault(graded.verdict.code or "grader_fault", graded.verdict.reason or "The grader failed.")
+        return Fault(graded.verdict.code or "grader_failed", graded.verdict.reason or "The grader failed.")
     return Result(graded.verdict, graded.weights)
 
 

@@ -52,6 +52,11 @@ class Progress(Record):
     def finished(self) -> bool:
         return self.state not in UNFINISHED
 
+    @property
+    def look_again_seconds(self) -> float:
+        """For a progress display: the further back in the queue, the less often there is news."""
+        return min(0.5 * self.position, 10) if self.position else 0.25
+
 
 class Submission(Verdict, Progress):
     """A submission and its verdict so far. `log` is empty for all but its owner and the operator."""

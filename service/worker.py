@@ -3,24 +3,24 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import structlog
-from graders.grader import Cancelled, Grader
 
 from beds.bed import Bed
 from beds.cache import Cache
 from beds.registry import find_bed
+from graders.grader import Cancelled, Grader
 from graders.verdict import Verdict
 from sandbox.box import SandboxError
 from service import broker, jobs
 from service.catalogue import Catalogue
-from service.heartbeat import Heartbeat
+from service.heartbeat import BUSY_BEAT_SECONDS, Heartbeat
 from service.jobs import Attempt
 from service.logs import configure_logging
 from service.settings import Settings, SetupError
 from service.store import board, queue, results, views, workers
-from service.store.database import OUTAGES, Database
+from service.store.database import OUTAGES, Database, now
 from service.store.results import Fault, Result
 
 POLL_SECONDS = 1  # how long a lost message delays a job
@@ -70,7 +70,8 @@ class Worker:
                 self._woken.set()
                 if attempt := self._heartbeat.attempt:
                     attempt.cancel.set()
-                thread.join(STOP_SECONDS)
+                if self._heartbeat.activity is None:  # preparation cannot be cut short, and loses nothing if killed
+                    thread.join(STOP_SECONDS)
 
     def wake(self) -> None:
         self._woken.set()
@@ -90,12 +91,20 @@ class Worker:
                     self._woken.wait(POLL_SECONDS)
             except OUTAGES as error:
                 log.warning("cannot reach the database", cause=str(error))
-                self._stopping.wait(POLL_SECONDS)
+                self._outwait_outage()
             except Exception:
                 log.exception("the worker failed, and goes on")
                 self._close_grader()
                 self._stopping.wait(FAULT_PAUSE_SECONDS)
         self._close_grader()
+
+    def _outwait_outage(self) -> None:
+        """Leases lapse while the database is away. Once it is back, their holders get time to renew them."""
+        while not self._stopping.wait(POLL_SECONDS):
+            with suppress(*OUTAGES), self._database.reading() as session:
+                now(session)
+                break
+        self._stopping.wait(2 * BUSY_BEAT_SECONDS)
 
     def _step(self) -> bool:
         """Do one job, and say whether there was one."""
@@ -134,6 +143,8 @@ class Worker:
         except OUTAGES:
             heartbeat.fault = None  # the survey was not stored, and is made again later
         except Exception as error:
+            if self._stopping.is_set():
+                return None
             reason = _fault(error).reason
             if reason != heartbeat.fault:
                 log.error("this worker cannot grade", cause=reason)
@@ -168,7 +179,7 @@ class Worker:
         job = attempt.job
         log.info("job started", job=job.id, kind=job.kind, owner=job.owner, bed=job.bed, attempt=job.attempts)
         if grader is None:
-            return Fault("no_sandbox", str(self._heartbeat.fault))
+            return Fault("sandbox_failed", str(self._heartbeat.fault))
         try:
             return jobs.perform(attempt, grader)
         except Cancelled:
@@ -228,6 +239,6 @@ class Worker:
 
 def _fault(error: Exception) -> Fault:
     if isinstance(error, SandboxError):
-        return Fault("sandbox_fault", str(error))
+        return Fault("sandbox_failed", str(error))
     log.error("the grader failed", exc_info=error)
-    return Fault("grader_fault", f"The grader failed with {type(error).__name__}; the worker's log has the rest.")
+    return Fault("grader_failed", f"The grader failed with {type(error).__name__}; the worker's log has the rest.")

@@ -81,7 +81,7 @@ def blank_report(session: Session, job: Job) -> Verdict | ComparisonResult:
 
 
 def _give_up(session: Session, job: Job, fault: Fault) -> None:
-    reason = f"{fault.reason} It was tried {job.attempts} times. The fault is ours, and costs no quota: send it again."
+    reason = f"{fault.reason} We gave up after try {job.attempts}. It costs no quota: send it again."
     ending = {"outcome": "error", "code": fault.code, "reason": reason}
     report = blank_report(session, job)
     finish(session, job, Result(report.model_validate(report.model_dump() | ending)))

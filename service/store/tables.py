@@ -18,7 +18,7 @@ class Job(SQLModel, table=True):
         Index("job_content", "candidate", "owner"),
     )
 
-    number: int | None = Field(None, primary_key=True)
+    number: int | None = Field(default=None, primary_key=True)
     id: str = Field(unique=True)
     kind: str  # "grade" a submission, "compare" two, "confirm" a would-be leader, or "regrade" an entry
     owner: str
@@ -31,12 +31,12 @@ class Job(SQLModel, table=True):
     turn: int = 0
     attempts: int = 0
     lease: str | None = None
-    due_at: float = Field(0, sa_type=Double)  # from then on, any worker may take it
+    due_at: float = Field(default=0, sa_type=Double)  # from then on, any worker may take it
     charged: bool = True
     outcome: str | None = None
     submitted_at: float = Field(sa_type=Double)
-    started_at: float | None = Field(None, sa_type=Double)
-    finished_at: float | None = Field(None, sa_type=Double)
+    started_at: float | None = Field(default=None, sa_type=Double)
+    finished_at: float | None = Field(default=None, sa_type=Double)
 
 
 class Report(SQLModel, table=True):
@@ -75,7 +75,7 @@ class Standing(SQLModel, table=True):
     merit: float = Field(sa_type=Double)
     confirmed: bool
     shown: bool = False  # among its owner's best; settled on writing, so that reading a board stays quick
-    confirm_after: float = Field(0, sa_type=Double)
+    confirm_after: float = Field(default=0, sa_type=Double)
     entry: str
 
 
@@ -91,7 +91,7 @@ class Token(SQLModel, table=True):
     owner: str
     operator: bool
     created_at: float = Field(sa_type=Double)
-    revoked_at: float | None = Field(None, sa_type=Double)
+    revoked_at: float | None = Field(default=None, sa_type=Double)
 
 
 class Presence(SQLModel, table=True):

@@ -67,7 +67,7 @@ def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def _download(media_type: str) -> dict[int | str, dict[str, Any]]:
-    return {200: {"description": "The file", "content": {media_type: BYTES}}} | refusals(404, 422)  # type: ignore[operator]
+    return {200: {"description": "The file", "content": {media_type: BYTES}}} | refusals(404, 422)
 
 
 router = APIRouter(responses=refusals(401, 403, 503))

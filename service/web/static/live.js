@@ -1,4 +1,4 @@
-// Keeps a page up to date: while <main> has data-live (milliseconds), fetch the page again and swap in what changed.
+// Keeps a page up to date: while <main> has data-live (seconds), fetch the page again and swap in what changed.
 async function refresh() {
   const shown = document.querySelector("main");
   try {
@@ -15,7 +15,7 @@ async function refresh() {
 
 function schedule() {
   const pause = document.querySelector("main").dataset.live;
-  if (pause) setTimeout(refresh, Number(pause));
+  if (pause) setTimeout(refresh, 1000 * pause);
 }
 
 schedule();

@@ -1,0 +1,192 @@
+"""A real server under load: verdicts an hour, memory, and how fast it answers with many verdicts stored.
+
+The store is filled with copies of one real verdict. Then each waiting client submits a variant of examples/deepsets
+and follows it as `daedalus submit` does. Throughput is measured first, and then latency, while grading goes on.
+DAEDALUS_SANDBOX chooses the sandbox.
+"""
+
+import argparse
+import json
+import multiprocessing
+import random
+import shutil
+import socket
+import statistics
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+import httpx
+import psutil
+from sqlalchemy import insert
+
+from benchmarks.harness import print_table, seconds
+from graders.verdict import Verdict
+from service import admin
+from service.client import Client, Unreachable
+from service.schemas import Submission
+from service.server import serve
+from service.settings import Settings
+from service.store import board, queue
+from service.store.database import Database
+from service.store.tables import Job, Report, Standing
+from service.worker import work
+
+EXAMPLE = Path(__file__).parent.parent / "examples" / "deepsets"
+OWNERS = [f"owner-{number}" for number in range(20)]
+PROBE_PAUSE = 0.02
+BATCH = 5000
+
+
+def main() -> None:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--stored", type=int, default=100_000, help="verdicts in the store")
+    options.add_argument("--waiting", type=int, default=200, help="clients that wait for a verdict")
+    options.add_argument("--seconds", type=float, default=600, help="for throughput and memory")
+    options.add_argument("--probe-seconds", type=float, default=60, help="for latency")
+    options.add_argument("--database-url", help="an empty PostgreSQL database, in place of SQLite")
+    options.add_argument("--broker-url", help="Redis, to grade in a Celery worker")
+    given = options.parse_args()
+
+    with _service(given.database_url, given.broker_url) as (settings, url, processes):
+        tokens = [admin.create_token(settings, owner) for owner in OWNERS]
+        watcher = Client(url, tokens[0])
+        stored = _fill(settings, watcher.wait(watcher.submit(EXAMPLE).id), given.stored)
+        finished: list[Submission] = []
+        for number in range(given.waiting):
+            arguments = (Client(url, tokens[number % len(tokens)]), settings.data / f"client-{number}", finished)
+            threading.Thread(target=_keep_submitting, args=arguments, daemon=True).start()
+            time.sleep(0.02)
+        rows = [
+            *_throughput(finished, processes, given.seconds),
+            *_latency(url, tokens[0], stored, given.probe_seconds),
+        ]
+        health = watcher.health()
+        rows.append(("Stored verdicts, and unfinished jobs", f"{len(stored):,}, {health.queued + health.running}"))
+    print_table(["Measure", "Result"], rows)
+
+
+@contextmanager
+def _service(database_url: str | None, broker_url: str | None) -> Iterator[tuple[Settings, str, list[int]]]:
+    with ExitStack() as stack:
+        data = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        Settings().cache.mkdir(parents=True, exist_ok=True)
+        (data / "cache").symlink_to(Settings().cache.absolute())
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            host, port = listener.getsockname()
+        settings = Settings(data=data, database_url=database_url, broker_url=broker_url, host=host, port=port)
+        processes = []
+        for role in (serve, work) if broker_url else (serve,):
+            process = multiprocessing.get_context("spawn").Process(target=role, args=(settings,))
+            process.start()
+            stack.callback(process.join)
+            stack.callback(process.terminate)
+            processes.append(process)
+        url = f"http://{host}:{port}"
+        while not _has_worker(url):
+            if not all(process.is_alive() for process in processes):
+                raise SystemExit("The service did not start.")
+            time.sleep(0.5)
+        yield settings, url, [process.pid for process in processes]
+
+
+def _has_worker(url: str) -> bool:
+    with suppress(Unreachable):
+        return Client(url).health().workers > 0
+    return False
+
+
+def _fill(settings: Settings, real: Submission, total: int) -> list[str]:
+    """Every copy is an entry, which is the hardest case for the leaderboard. None of them would lead."""
+    template = Verdict.model_validate(real.model_dump())
+    report, ids, moment = template.model_dump_json(), [queue.new_id() for _ in range(total)], time.time()
+    done = {"kind": "grade", "bed": real.bed, "bed_digest": real.provenance.bed, "state": "done", "attempts": 1}
+    done |= {"outcome": real.outcome, "submitted_at": moment, "started_at": moment, "finished_at": moment}
+    with Database(settings) as database:
+        for start in range(0, total, BATCH):
+            jobs = [Job(id=id, owner=random.choice(OWNERS), candidate=id, **done) for id in ids[start : start + BATCH]]
+            standings = [board.standing_for(job, _weakened(template), False, moment).model_dump() for job in jobs]
+            job_rows = [job.model_dump(exclude={"number"}) for job in jobs]
+            with database.writing() as session:
+                session.connection().execute(insert(Job), job_rows)
+                session.connection().execute(insert(Report), [{"job": job.id, "content": report} for job in jobs])
+                session.connection().execute(insert(Standing), standings)
+        with database.writing() as session:
+            for owner in OWNERS:
+                board.choose_shown(session, real.provenance.bed, True, owner)
+    return ids
+
+
+def _weakened(verdict: Verdict) -> Verdict:
+    return verdict.model_copy(update={"score": verdict.score.model_copy(update={"closure": random.uniform(0.1, 0.9)})})
+
+
+def _keep_submitting(client: Client, folder: Path, finished: list[Submission]) -> None:
+    shutil.copytree(EXAMPLE, folder)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    with suppress(Unreachable, FileNotFoundError):  # the benchmark is over
+        for number in count():
+            (folder / "manifest.json").write_text(json.dumps(manifest | {"name": f"{folder.name}-{number}"}))
+            finished.append(client.wait(client.submit(folder).id, on_progress=lambda submission: None))
+
+
+def _throughput(finished: list[Submission], processes: list[int], duration: float) -> list[tuple[str, str]]:
+    """Second draws for the leaderboard take their time, and are not counted as verdicts."""
+    first, memory, deadline = len(finished), [], time.monotonic() + duration
+    while time.monotonic() < deadline:
+        memory.append(_megabytes(processes))
+        time.sleep(min(2.3, duration / 8))
+    ended = sorted(each.finished_at.timestamp() for each in finished[first:] if each.score)
+    rate = 3600 * (len(ended) - 1) / (ended[-1] - ended[0]) if len(ended) > 1 else 0
+    quarters = [memory[len(memory) * part // 4 : len(memory) * (part + 1) // 4] or memory for part in range(4)]
+
+    def by_quarter(column: int) -> str:
+        return ", ".join(f"{statistics.median(sample[column] for sample in quarter):.0f}" for quarter in quarters)
+
+    return [
+        ("Verdicts an hour", f"{rate:.0f} (from {len(ended)} verdicts in {duration:g} s)"),
+        ("Verdicts with no score", str(sum(each.score is None for each in finished))),
+        ("MB of the service's own processes, by quarter", by_quarter(0)),
+        ("MB of their children, by quarter", by_quarter(1)),
+    ]
+
+
+def _megabytes(pids: list[int]) -> tuple[float, float]:
+    """Proportional set size, as forked sandboxes share most of their pages. Docker's are not our children."""
+
+    def total(processes: list[psutil.Process]) -> float:
+        sizes = []
+        for process in processes:
+            with suppress(psutil.Error):
+                sizes.append(process.memory_full_info().pss)
+        return sum(sizes) / 1e6
+
+    own = list(map(psutil.Process, pids))
+    return total(own), total([child for process in own for child in process.children(recursive=True)])
+
+
+def _latency(url: str, token: str, stored: list[str], duration: float) -> list[tuple[str, str]]:
+    paths = {
+        "GET /verdict": lambda: f"/verdict/{random.choice(stored)}",
+        "GET /leaderboard": lambda: "/leaderboard/shift",
+    }
+    times: dict[str, list[float]] = {name: [] for name in paths}
+    deadline = time.monotonic() + duration
+    with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=60) as http:
+        while time.monotonic() < deadline:
+            for name, path in paths.items():
+                times[name].append(1000 * seconds(lambda path=path: http.get(path()).raise_for_status()))
+                time.sleep(PROBE_PAUSE)
+    cuts = {name: statistics.quantiles(taken, n=100, method="inclusive") for name, taken in times.items()}
+    return [
+        (f"{name}, ms", f"p50 {cuts[name][49]:.1f}, p99 {cuts[name][98]:.1f}, most {max(taken):.1f} (of {len(taken)})")
+        for name, taken in times.items()
+    ]
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""Real servers and workers, in processes of their own, with real sandboxes. Few tests, as a verdict takes seconds."""
+
+import runpy
+import signal
+import socket
+from itertools import count
+from pathlib import Path
+
+import docker
+import psutil
+import pytest
+import safetensors.torch
+
+from service import admin
+from service.settings import Settings
+from tests.service.rigs import Daemon, Redis, eventually, free_port, missing
+from tests.service.samples import archive
+
+DEEPSETS = Path(__file__).parents[2] / "examples" / "deepsets"
+NO_IMAGE = {"sandbox": "docker", "sandbox_image": "daedalus-no-such-image"}
+
+
+def slow(seconds):
+    """A candidate that keeps a worker busy, and then is rejected without any training."""
+    return archive("slow", f"import time\ndef build(spec):\n    time.sleep({seconds})\n    raise ValueError('awake')\n")
+
+
+def building(client, id, attempt=1):
+    return eventually(lambda: (seen := client.verdict(id)).attempts == attempt and seen.activity == "isolation")
+
+
+@pytest.fixture(scope="module")
+def data(pytestconfig):
+    """One data folder, kept between runs, so that the bed is prepared once."""
+    return pytestconfig.cache.mkdir("service-data")
+
+
+@pytest.fixture
+def start(data, tmp_path):
+    started, numbers = [], count()
+
+    def start(function, **settings):
+        defaults = {"data": data, "database_url": f"sqlite:///{tmp_path}/db", "port": 0, "beds": "shift"}
+        module, log = {"serve": "server", "work": "worker"}[function], tmp_path / f"{next(numbers)}.log"
+        started.append(Daemon(module, function, log, **defaults | settings))
+        return started[-1]
+
+    yield start
+    for daemon in started:
+        daemon.kill()
+
+
+@pytest.fixture
+def redis():
+    server = Redis()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def _docker():
+    try:
+        docker.from_env().ping()
+    except docker.errors.DockerException:
+        missing("Docker is not running")
+
+
+def test_a_real_ranker_gets_its_verdict_its_weights_its_place_and_a_comparison(start):
+    client, seen = start("serve").client(), []
+    verdict = client.wait(client.submit(DEEPSETS).id, on_progress=seen.append)
+    assert verdict.outcome in ("admissible", "accepted")
+    assert verdict.score.closure > 0.9
+    assert any(each.state == "running" and each.stages for each in seen)
+    assert all(each.outcome is None for each in seen[:-1])
+
+    module = runpy.run_path(str(DEEPSETS / "candidate.py"))["build"]({"F": 2})
+    module.load_state_dict(safetensors.torch.load(client.weights(verdict.id)), strict=True)
+
+    (entry,) = eventually(lambda: [entry for entry in client.leaderboard().entries if entry.rank])
+    assert (entry.id, entry.confirmed) == (verdict.id, True)
+    assert entry.seed != verdict.provenance.seed
+    reference = client.beds()[0].reference
+    assert reference.floor < next(iter(reference.pool.values())).value < reference.ceiling
+
+    nearest = (
+        "import torch\nclass Nearest(torch.nn.Module):\n    def forward(self, x):\n        return -x.norm(dim=-1)\n"
+    )
+    rule = client.submit(archive("nearest", nearest + "def build(spec):\n    return Nearest()\n", learned=False)).id
+    client.cancel(rule)  # a comparison needs only the source
+    comparison = client.compare(verdict.id, rule).comparison
+    assert comparison.gain.low > 0.04
+    assert comparison.first.floor == comparison.second.floor == pytest.approx(comparison.second.value)
+
+    broken = client.submit(archive()).id
+    assert client.wait(broken).outcome == "rejected"
+    assert "not a ranker" in client.compare(verdict.id, broken).reason
+
+
+def test_a_job_outlives_its_server_whether_that_is_stopped_or_killed(start):
+    settings = {"port": free_port(), "lease_seconds": 3}
+    server = start("serve", **settings)
+    client = server.client()
+
+    endless = client.submit(slow(600)).id
+    building(client, endless)
+    client.cancel(endless)
+    assert server.await_event("job dropped")["job"] == endless
+
+    id = client.submit(slow(3)).id
+    building(client, id)
+    assert server.stop() == 0
+    assert server.await_event("job handed back")["job"] == id
+
+    server = start("serve", **settings)
+    server.await_event("job started")
+    building(client, id)
+    children = psutil.Process(server.process.pid).children(recursive=True)
+    server.kill()
+    start("serve", **settings)
+    verdict = client.wait(id)
+    assert (verdict.outcome, verdict.attempts, "awake" in verdict.reason) == ("rejected", 2, True)
+    assert not [child for child in children if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_a_try_that_runs_too_long_ends_and_the_worker_goes_on(start):
+    client = start("serve", job_seconds=4, attempts=1).client()
+    assert client.wait(client.submit(slow(600)).id).code == "grader_stuck"
+    assert eventually(lambda: client.health().workers) == 1
+
+
+@pytest.mark.usefixtures("_docker")
+def test_under_celery_jobs_outlive_workers_redis_and_postgresql(start, postgres, redis, tmp_path):
+    shared = {"database_url": postgres.new_database(), "broker_url": redis.url, "lease_seconds": 3}
+    server = start("serve", **shared, **NO_IMAGE, data=tmp_path / "server")  # it needs no sandbox
+    crippled = start("work", **shared, **NO_IMAGE, attempts=2)
+    client = server.client()
+
+    hopeless = client.wait(client.submit(archive("hopeless")).id)
+    assert (hopeless.outcome, "daedalus-no-such-image" in hopeless.reason) == ("error", True)
+    assert not admin.worker_is_healthy(Settings(**shared))
+
+    workers = [start("work", **shared) for _ in range(2)]
+    eventually(lambda: client.health().workers == 2 and redis.listeners() == 3)
+    assert admin.worker_is_healthy(Settings(**shared))
+    redis.stop()
+    id = client.submit(slow(3)).id
+    building(client, id)
+    (holder,) = [worker for worker in workers if worker.events("job started")]
+    holder.kill()
+    redis.start()
+    building(client, id, attempt=2)
+    crippled.kill()
+    postgres.stop()
+    (survivor,) = set(workers) - {holder}
+    survivor.await_event("missed a heartbeat")
+    postgres.start()
+
+    assert client.wait(id).outcome == "rejected"
+    assert [event["job"] for event in survivor.events("job done")] == [id]
+    assert {event["job"] for event in crippled.events("job started")} == {hopeless.id}
+    assert not psutil.Process(server.process.pid).children()
+    eventually(lambda: redis.listeners() == 1)
+    survivor.process.send_signal(signal.SIGTERM)
+    assert survivor.process.wait(30) == 0
+
+
+@pytest.mark.usefixtures("_docker")
+def test_a_server_that_could_not_work_refuses_to_start_with_the_cause(start):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        refusals = {
+            "Cannot listen": start("serve", port=taken.getsockname()[1]),
+            "daedalus-no-such-image": start("serve", **NO_IMAGE),
+        }
+        for cause, daemon in refusals.items():
+            assert daemon.process.wait(120) != 0
+            assert cause in daemon.log.read_text().splitlines()[-1]

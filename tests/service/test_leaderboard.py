@@ -1,0 +1,119 @@
+import pytest
+
+from service import admin
+from service.client import Refusal
+from service.schemas import Reference
+from service.store import board
+from tests.service.samples import HOSTILE, archive, end, enter, fail, score, take
+
+
+@pytest.fixture
+def database_url(each_database_url):
+    return each_database_url
+
+
+def ranking(client, **options):
+    return [(entry.rank, entry.score.closure) for entry in client.leaderboard(**options).entries]
+
+
+def test_an_entry_that_would_lead_is_unranked_until_a_second_draw_and_that_figure_stands(site):
+    enter(site, site.client, "steady", 0.90)
+    lucky = site.client.submit(archive("lucky")).id
+    end(site, take(site), 0.99)
+    assert ranking(site.client) == [(1, 0.90), (None, 0.99)]
+    end(site, take(site), 0.85)
+    assert ranking(site.client) == [(1, 0.90), (2, 0.85)]
+    assert take(site) is None
+    assert site.client.verdict(lucky).score.closure == 0.99
+
+
+def test_an_entry_that_would_not_lead_is_graded_once(site):
+    enter(site, site.client, "leader", 0.9)
+    site.client.submit(archive("second"))
+    end(site, take(site), 0.8)
+    assert take(site) is None
+    assert [entry.confirmed for entry in site.client.leaderboard().entries] == [True, False]
+
+
+def test_when_a_challenger_falls_the_next_must_prove_itself_too(site):
+    for number in range(3):
+        site.client.submit(archive(f"try {number}"))
+    for job, closure in zip([take(site) for _ in range(3)], (0.99, 0.98, 0.5), strict=True):
+        end(site, job, closure)
+    end(site, take(site), 0.7)
+    assert ranking(site.client) == [(1, 0.7), (2, 0.5), (None, 0.98)]
+    end(site, take(site), outcome="rejected")
+    assert ranking(site.client) == [(1, 0.7), (2, 0.5)]
+    assert take(site) is None
+
+
+def test_our_fault_in_a_second_draw_neither_ranks_nor_drops_the_entry_and_is_tried_later(make_site, monkeypatch):
+    site = make_site(attempts=1)
+    for pause, name in ((600, "later"), (0, "at once")):
+        monkeypatch.setattr(board, "CONFIRM_AGAIN_SECONDS", pause)
+        site.client.submit(archive(name))
+        end(site, take(site), 0.9)
+        fail(site, take(site))
+        assert site.client.health().queued == (pause == 0)
+    assert ranking(site.client) == [(None, 0.9), (None, 0.9)]
+
+
+def test_only_admissible_and_accepted_entries_rank_and_rules_rank_apart(site):
+    enter(site, site.client, "rejected", 0.99, outcome="rejected")
+    enter(site, site.client, "rule", 0.95, manifest={"learned": False})
+    enter(site, site.client, HOSTILE, 0.9, outcome="accepted")
+    shown = site.client.leaderboard()
+    assert [(entry.rank, entry.name) for entry in shown.entries] == [(1, HOSTILE)]
+    assert [(entry.rank, entry.name) for entry in shown.rules] == [(1, "rule")]
+
+
+def test_an_easy_draw_of_episodes_buys_nothing(site):
+    enter(site, site.client, "better", score=score(0.95))
+    enter(site, site.client, "luckier", score=score(0.90, floor=0.33, ceiling=0.39))
+    better, luckier = site.client.leaderboard().entries
+    assert better.name == "better"
+    assert better.score.value < luckier.score.value
+
+
+@pytest.mark.parametrize("has_gap", [True, False])
+def test_under_the_cost_objective_lower_is_better(site, has_gap):
+    for closure in (0.2, 0.8, 0.5):
+        cost = score(closure, floor=2, ceiling=1, objective="cost")
+        enter(site, site.client, f"{closure}", score=cost if has_gap else cost.model_copy(update={"closure": None}))
+    assert [entry.score.value for entry in site.client.leaderboard().entries] == [1.2, 1.5, 1.8]
+
+
+def test_a_flood_of_entries_pushes_no_other_owner_off_the_board(site):
+    flooder, other = site.user("flooder"), site.user("other")
+    enter(site, other, "modest", 0.1)
+    for number in range(board.SHOWN_PER_OWNER + 3):
+        enter(site, flooder, f"flood {number}", 0.9 - number / 100)
+    owners = [entry.owner for entry in other.leaderboard().entries]
+    assert owners == ["flooder"] * board.SHOWN_PER_OWNER + ["other"]
+
+
+def test_versions_of_a_bed_never_rank_together_and_a_regrade_carries_entries_over(site):
+    old = enter(site, site.client, "old", 0.99, bed_digest="sha256:old")
+    with site.database.writing() as session:
+        reference = Reference(blind=0.25, floor=0.32, ceiling=0.38, has_gap=True, pool={"deepsets": score(0.95)})
+        board.store_reference(session, "shift", "sha256:old", reference)
+    assert ranking(site.client) == []
+    assert site.client.leaderboard().other_versions == ["sha256:old"]
+    assert [admin.regrade(site.settings, "shift") for _ in range(2)] == [1, 0]
+    end(site, take(site), 0.8)
+    end(site, take(site), 0.7)
+    assert ranking(site.client) == [(1, 0.7)]
+    assert site.client.leaderboard().entries[0].id == old
+    assert ranking(site.client, version="sha256:old") == [(1, 0.99)]
+    assert site.client.leaderboard(version="sha256:old").reference == reference
+    assert not site.client.submit(archive("old")).repeated
+
+
+def test_only_the_operator_may_regrade_and_it_costs_users_nothing(make_site):
+    site = make_site(daily_quota=2, queue_limit=1)
+    user, operator = site.user("user"), site.user("operator", operator=True)
+    enter(site, user, "entry")
+    with pytest.raises(Refusal, match="Only the operator"):
+        user.regrade("shift")
+    assert operator.regrade("shift").queued == 1
+    assert user.verdict(user.submit(archive("next")).id).position == 2
