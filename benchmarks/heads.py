@@ -2,9 +2,11 @@
 
 python -m benchmarks.heads                    every table
 python -m benchmarks.heads targets solver     only those named
+    OMP_NUM_THREADS=1 python -m benchmarks.heads  CPU time on one thread
 """
 
 import statistics
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, product
@@ -15,7 +17,7 @@ from torch import Tensor, nn
 from torch.profiler import ProfilerActivity, profile
 
 import resolvent
-from benchmarks.harness import load_yardstick, parser, print_table, seconds
+from benchmarks.harness import load_yardstick, parser, print_table
 
 FEATURES, WIDTH = 12, 32
 SIZES, BATCHES = (4, 63, 300, 1024, 4096), (1, 64)
@@ -49,6 +51,14 @@ def one_pass(function: Callable[..., Tensor], inputs: Sequence[Tensor], backward
 
 def head_pass(head: nn.Module, x: Tensor, backward: bool) -> Work:
     return one_pass(head.train(backward), [x], backward)
+
+
+def seconds(work: Work) -> float:
+    """On one thread this is CPU time, which other programs on the machine disturb far less."""
+    clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
+    began = clock()
+    work()
+    return clock() - began
 
 
 def interleaved_ms(works: Sequence[Work], allowance: float) -> list[float]:
@@ -137,7 +147,7 @@ def main() -> None:
         ),
         "heads": ("K|batch|head|forward, ms|with backward, ms|peak with backward, MB", heads(plain, *grid)),
         "solver": (
-            "K|batch|logits' deviation|gain|forward, ms|speed-up on LU|with backward, ms|speed-up on LU|error|LU's error",
+            "K|batch|logit s.d.|gain|forward, ms|speed-up on LU|with backward, ms|speed-up on LU|error|LU's error",
             solver(*grid),
         ),
     }

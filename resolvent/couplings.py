@@ -11,6 +11,7 @@ from resolvent.operands import (
     drop_rows,
     full_precision,
     is_tracing,
+    product,
     saturate,
 )
 
@@ -47,7 +48,7 @@ def queries_and_keys(q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
 
 def signed_weights(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
     """The signed coupling at gain 1, for operands that are already checked."""
-    products = drop_rows(q, mask) @ drop_rows(k, mask).mT  # [..., K, K]
+    products = product(drop_rows(q, mask), drop_rows(k, mask).mT)  # [..., K, K]
     products = products.tril(-1) if causal else _fill_diagonal(products, 0.0)
     return products / (products.abs().sum(-1, keepdim=True) + ROW_NORM_FLOOR)
 
@@ -57,7 +58,7 @@ def softmax_weights(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool, inc
 
     No real candidate listens to a masked one, so masked rows need only be dropped from the result.
     """
-    logits = (q * q.shape[-1] ** -0.5) @ k.mT  # [..., K, K]
+    logits = product(q * q.shape[-1] ** -0.5, k.mT)  # [..., K, K]
     if mask is not None:
         logits = logits + padding_bias(mask, logits.dtype)
     if not include_self:

@@ -9,7 +9,10 @@ from resolvent.operands import check_count
 
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        return functional.linear(x, self.weight.to(x.dtype), None if self.bias is None else self.bias.to(x.dtype))
+        weight, bias = self.weight, self.bias
+        if weight.dtype == x.dtype:
+            return functional.linear(x, weight, bias)
+        return functional.linear(x, weight.to(x.dtype), None if bias is None else bias.to(x.dtype))
 
 
 class LayerNorm(nn.LayerNorm):

@@ -7,34 +7,36 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from resolvent.operands import full_precision
+from resolvent.operands import Gain, full_precision, product
 
 # Up to this K, LAPACK's cost for each column of b exceeds that of inverting and multiplying.
 LARGEST_TO_INVERT = 16
+# Below this K, LU takes no longer than the few products that the quickest series needs.
+SMALLEST_TO_ITERATE = 96
 # From this K, MKL's LU of a batch hangs once torch.set_num_threads has asked for more than one (torch 2.14).
 SMALLEST_THAT_HANGS = 150
 
 
-def series(coupling: Tensor, b: Tensor, hops: int, gain: Tensor | None = None) -> Tensor:
+def series(coupling: Tensor, b: Tensor, hops: int, gain: Gain | None = None) -> Tensor:
     """The first `hops` hops of the Neumann series of `coupling`, times `gain` if one is given."""
     if gain is not None and b.shape[-2] <= b.shape[-1] * hops:  # scale whichever has fewer entries
         coupling, gain = gain * coupling, None
     x = b
     for _ in range(hops):
-        x = b + coupling @ x if gain is None else torch.addcmul(b, gain, coupling @ x)
+        x = b + (product(coupling, x) if gain is None else gain * product(coupling, x))
     return x
 
 
-def direct(weights: Tensor, gain: Tensor, b: Tensor, lower: bool = False) -> Tensor:
+def direct(weights: Tensor, gain: Gain, b: Tensor, lower: bool = False) -> Tensor:
     """By LU, or by substitution where W is lower triangular. Ordinary operations, which autograd follows."""
     size, columns = b.shape[-2:]
     identity = torch.eye(size, dtype=b.dtype, device=b.device)
-    system = identity - gain * weights
+    system = identity - gain * weights if isinstance(gain, Tensor) else identity.sub(weights, alpha=gain)
     if lower:
         return torch.linalg.solve_triangular(system, b, upper=False)
     # The system is diagonally dominant, so there is no failure to wait for on a GPU.
     if size <= LARGEST_TO_INVERT and columns >= 2 * size:
-        return torch.linalg.inv_ex(system).inverse @ b
+        return product(torch.linalg.inv_ex(system).inverse, b)
     return solve_each(lambda system, b: torch.linalg.solve_ex(system, b).result, system, b)
 
 
@@ -59,8 +61,8 @@ def _factor(system: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def products_per_factoring(size: int, columns: int) -> int:
-    """About how many products Wb take as long as one LU solve. Fitted for K from 32 to 2,048."""
-    return 10 + size // (2 * max(columns, 16))
+    """About how many products Wb take as long as one LU solve. Fitted for K from 128 to 2,048."""
+    return 11 + size // (2 * max(columns, 16))
 
 
 def iterate(
@@ -83,16 +85,23 @@ def iterate(
     # As rows [B, D, K]: for few columns, BLAS is several times faster that way round.
     step, rows = weights if adjoint else weights.mT, b.mT.contiguous()
     term = torch.baddbmm(rows, rows, step, beta=-pole, alpha=gain)
-    total, previous = rows + term, math.inf
-    for spent in range(1, 2 * budget):
-        size = (_norm(term, adjoint) / _norm(total, adjoint).clamp_min(limits.tiny)).max().item()
+    total, before = rows + term, _norm(term, adjoint)
+    spent, steps = 0, 1
+    while True:
+        for power in range(spent + 1, spent + steps + 1):
+            term = term.bmm(step)
+            total.add_(term, alpha=gain**power)
+        spent += steps
+        now, whole = gain**spent * _norm(term, adjoint), _norm(total, adjoint).clamp_min(limits.tiny)
+        earlier, size = (torch.stack([before, now]) / whole).amax(1).tolist()
         if size <= target:
             return total.div_(1 - pole).mT
-        if not size * min(size / previous, 1) ** min(budget, 2 * budget - spent) <= target:  # NaN leaves here too
+        if not size < earlier < math.inf:  # NaN leaves here too
             return None
-        term, previous = torch.baddbmm(term, term, step, beta=0, alpha=gain), size
-        total += term
-    return None
+        # Norms cost as much as products on small sets, so skip to where the present rate would finish.
+        before, steps = now, math.ceil(steps * math.log(target / size) / math.log(size / earlier))
+        if steps > min(budget, 2 * budget - spent):
+            return None
 
 
 def _norm(rows: Tensor, adjoint: bool) -> Tensor:
@@ -108,7 +117,7 @@ class Solver:
         self.factors: tuple[Tensor, Tensor] | None = None
 
     def solve(self, weights: Tensor, gain: Tensor, b: Tensor, adjoint: bool = False) -> Tensor:
-        if self.iterating:
+        if self.iterating and b.shape[-2] >= SMALLEST_TO_ITERATE:
             x = iterate(weights, gain.item(), b, self.tolerance, stochastic=self.stochastic, adjoint=adjoint)
             if x is not None:
                 return x

@@ -9,6 +9,8 @@ from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 Gain = float | Tensor
 
+LARGEST = {dtype: torch.finfo(dtype).max ** (1 / 3) for dtype in (torch.float32, torch.float64)}
+
 
 def is_tracing() -> bool:
     """Whether operations are being recorded or transformed, so that Python must not read a tensor's value."""
@@ -36,12 +38,17 @@ def full_precision(like: Tensor) -> AbstractContextManager[object]:
 
 def saturate(x: Tensor) -> Tensor:
     """Hold values to ±7e12 in float32, so that sums of their products stay finite."""
-    limit = torch.finfo(x.dtype).max ** (1 / 3)
+    limit = LARGEST[x.dtype]
     return torch.nn.functional.hardtanh(x, -limit, limit)
 
 
-def checked_gain(gain: Gain, like: Tensor, name: str = "gain") -> Tensor:
-    """`gain` as a scalar tensor beside `like`. One outside [0, 1) is refused, or becomes NaN in a trace."""
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right. On small sets, the reshaping that matmul does costs more than its arithmetic."""
+    return left.bmm(right) if left.ndim == 3 else left @ right
+
+
+def checked_gain(gain: Gain, like: Tensor, name: str = "gain") -> Gain:
+    """`gain` as a number, or a scalar tensor beside `like`. One outside [0, 1) is refused, or becomes NaN in a trace."""
     if isinstance(gain, Tensor):
         if gain.numel() != 1:
             raise ValueError(f"{name} must be one number, not a tensor of shape {list(gain.shape)}.")
@@ -51,7 +58,11 @@ def checked_gain(gain: Gain, like: Tensor, name: str = "gain") -> Tensor:
         _check_range(name, gain.item(), like.dtype)
         return scalar
     _check_range(name, gain, like.dtype)
-    return like.new_full((), gain)
+    return float(gain)
+
+
+def as_tensor(gain: Gain, like: Tensor) -> Tensor:
+    return gain if isinstance(gain, Tensor) else like.new_full((), gain)
 
 
 def _check_range(name: str, gain: float, dtype: torch.dtype) -> None:
@@ -100,13 +111,15 @@ def fill_masked(scores: Tensor, mask: Tensor | None, value: float) -> Tensor:
 
 def candidate_rows(mask: Tensor | None, **named: Tensor) -> list[Tensor]:
     """Operands [..., K, D] that describe the same candidates: checked, widened, and with masked rows zeroed."""
-    first = next(iter(named.values()))
-    if first.ndim < 2 or first.shape[-2] < 1 or any(x.shape[:-1] != first.shape[:-1] for x in named.values()):
-        shapes = ", ".join(f"{name} is {list(x.shape)}" for name, x in named.items())
-        raise ValueError(f"Expected shape [..., K, D] with K ≥ 1, and the same [..., K] throughout, but {shapes}.")
-    check_mask(mask, first.shape[:-1])
-    dtype = working_dtype(*named.values())
-    return [drop_rows(x.to(dtype), mask) for x in named.values()]
+    operands = list(named.values())
+    candidates = operands[0].shape[:-1]
+    for x in operands:
+        if x.shape[:-1] != candidates or not candidates or candidates[-1] < 1:
+            shapes = ", ".join(f"{name} is {list(x.shape)}" for name, x in named.items())
+            raise ValueError(f"Expected shape [..., K, D] with K ≥ 1, and the same [..., K] throughout, but {shapes}.")
+    check_mask(mask, candidates)
+    dtype = working_dtype(*operands)
+    return [drop_rows(x if x.dtype == dtype else x.to(dtype), mask) for x in operands]
 
 
 def check_square(matrix: Tensor, mask: Tensor | None, name: str) -> None:

@@ -9,6 +9,7 @@ from resolvent.couplings import padding_bias, queries_and_keys
 from resolvent.linear import direct, series, solve_each
 from resolvent.operands import (
     Gain,
+    as_tensor,
     candidate_rows,
     check_count,
     check_scores,
@@ -19,6 +20,7 @@ from resolvent.operands import (
     fill_masked,
     full_precision,
     is_tracing,
+    product,
     working_dtype,
 )
 from resolvent.solver import Read
@@ -74,17 +76,17 @@ def low_rank_resolvent(q: Tensor, k: Tensor, v: Tensor, gain: Gain, mask: Tensor
     q, k = queries_and_keys(q, k)
     with full_precision(v):
         listens, hubs = through_hubs(q.mT, k.mT, v, checked_gain(gain, v), mask)
-        return drop_rows(v + listens @ hubs, mask)
+        return drop_rows(v + product(listens, hubs), mask)
 
 
-def through_hubs(q: Tensor, k: Tensor, v: Tensor, gain: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+def through_hubs(q: Tensor, k: Tensor, v: Tensor, gain: Gain, mask: Tensor | None) -> tuple[Tensor, Tensor]:
     """Woodbury's identity: (I − gLR)⁻¹v = v + L · g(I − gRL)⁻¹Rv. Gives L [..., K, r] and its cofactor [..., r, D].
 
     q and k are [..., r, K], so that both softmaxes vectorise along K. RL is stochastic as L and R are.
     """
     listens = q.softmax(-2).mT
     gathers = (k if mask is None else k + padding_bias(mask, k.dtype)).softmax(-1)
-    return listens, gain * direct(gathers @ listens, gain, gathers @ v)
+    return listens, gain * direct(product(gathers, listens), gain, product(gathers, v))
 
 
 def dense_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -108,7 +110,7 @@ def causal_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor
     def solve(A: Tensor, v: Tensor) -> Tensor:
         if not is_tracing() and A.triu(1).any():
             raise ValueError("A has entries above its diagonal. Use dense_resolvent, or a coupling with causal=True.")
-        return direct(A, A.new_ones(()), v, lower=True)
+        return direct(A, 1.0, v, lower=True)
 
     return _read_through(A, v, mask, solve)
 
@@ -122,7 +124,7 @@ def linear_equivariant_resolvent(
     """
     check_scores(scores, mask)
     scores = fill_masked(scores.to(working_dtype(scores)), mask, 0)
-    gamma = checked_gain(gain, scores)
+    gamma = as_tensor(checked_gain(gain, scores), scores)
     count = scores.shape[-1] if mask is None else mask.sum(-1, keepdim=True)
     # The eigenvalues of γW: on differences between scores, and on their mean.
     own, shared = gamma * alpha, gamma * alpha + gamma * beta * count

@@ -1,5 +1,6 @@
 """Reads through a full coupling, a few episodes at a time, by whichever of iteration and LU is cheaper."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,16 +10,18 @@ from torch import Tensor
 
 from resolvent.couplings import signed_weights, softmax_weights
 from resolvent.linear import ImplicitSolve, Solver, direct, series
-from resolvent.operands import episodes_per_chunk, full_precision, is_tracing
+from resolvent.operands import Gain, as_tensor, episodes_per_chunk, full_precision, is_tracing, product
 
 Coupling = Literal["softmax", "signed"]
 
-# Below these sizes, iteration's bookkeeping costs more than LU does.
-FEWEST_CANDIDATES_TO_ITERATE = 32
-FEWEST_ENTRIES_TO_ITERATE = 2**15
+# Below these sizes, the solver's bookkeeping costs more than it saves on a plain solve.
+FEWEST_CANDIDATES = 48
+FEWEST_ENTRIES = 2**15
+# After a chunk has needed LU, iteration is tried again only once in this many chunks.
+RETRY_EVERY = 4
 
 
-@dataclass(frozen=True)
+@dataclass
 class Read:
     """x = (I − gW)⁻¹b, where W is a coupling of q and k at gain 1, and b is v or, with `attend_first`, Wv."""
 
@@ -35,27 +38,24 @@ class Read:
         if self.tolerance is not None and not 0 < self.tolerance < 1:
             raise ValueError(f"tolerance must lie in (0, 1), not {self.tolerance}.")
 
-    def __call__(self, q: Tensor, k: Tensor, v: Tensor, gain: Tensor, mask: Tensor | None) -> Tensor:
+    def __call__(self, q: Tensor, k: Tensor, v: Tensor, gain: Gain, mask: Tensor | None) -> Tensor:
         """Operands are checked, finite where masked, and [..., K, D]. Masked rows of the result mean nothing."""
-        if is_tracing() or v.is_meta or v.numel() == 0:
-            return self.at_once(q, k, v, gain, mask, None)
         shape, candidates = v.shape, v.shape[-2]
+        if is_tracing() or math.prod(shape[:-1]) * candidates < FEWEST_ENTRIES or v.is_meta or not shape[-1]:
+            return self.at_once(q, k, v, gain, mask, None)
         if v.ndim != 3:
             q, k, v = (x.reshape(-1, candidates, x.shape[-1]) for x in (q, k, v))
         if mask is not None:
             mask = mask.expand(shape[:-1]).reshape(-1, candidates)
         if len(v) > episodes_per_chunk(candidates**2, v):
-            x = _ChunkedRead.apply(q, k, v, gain, mask, self)
+            x = _ChunkedRead.apply(q, k, v, as_tensor(gain, v), mask, self)
         else:
             x = self.at_once(q, k, v, gain, mask, self.solver(v))
         return x if len(shape) == 3 else x.reshape(shape)
 
     def solver(self, v: Tensor) -> Solver | None:
         """None where there is nothing to gain over the ordinary operations."""
-        episodes, candidates, _ = v.shape
-        if self.hops is not None or self.causal:
-            return None
-        if candidates < FEWEST_CANDIDATES_TO_ITERATE or episodes * candidates**2 < FEWEST_ENTRIES_TO_ITERATE:
+        if self.hops is not None or self.causal or v.shape[-2] < FEWEST_CANDIDATES:
             return None
         return Solver(self.tolerance or (1e-12 if v.dtype == torch.float64 else 1e-5), self.coupling == "softmax")
 
@@ -64,7 +64,7 @@ class Read:
         q: Tensor,
         k: Tensor,
         v: Tensor,
-        gain: Tensor,
+        gain: Gain,
         mask: Tensor | None,
         solver: Solver | None,
         known: Tensor | None = None,
@@ -74,9 +74,9 @@ class Read:
             weights = signed_weights(q, k, mask, self.causal)
         else:
             weights = softmax_weights(q, k, mask, self.causal, self.include_self)
-        b = weights @ v if self.attend_first else v
+        b = product(weights, v) if self.attend_first else v
         if solver is not None:
-            return ImplicitSolve.apply(weights, gain, b, solver, known)
+            return ImplicitSolve.apply(weights, as_tensor(gain, b), b, solver, known)
         return direct(weights, gain, b, self.causal) if self.hops is None else series(weights, b, self.hops, gain)
 
 
@@ -94,8 +94,10 @@ class _ChunkedRead(torch.autograd.Function):
     def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, gain: Tensor, mask: Tensor | None, read: Read) -> Tensor:
         x = v.new_empty(v.shape)
         ctx.read, ctx.solvers = read, []
-        for rows, live in _chunks(v, mask):
-            solver = read.solver(v[rows])
+        for number, (rows, live) in enumerate(_chunks(v, mask)):
+            solver = read.solver(v)
+            if solver is not None and number % RETRY_EVERY:
+                solver.iterating = ctx.solvers[-1].iterating
             x[rows] = read.at_once(q[rows], k[rows], v[rows], gain, live, solver)
             if solver is not None:
                 solver.factors = None

@@ -18,15 +18,17 @@ every_read = pytest.mark.parametrize("name", READS)
 
 @pytest.fixture(params=["one_chunk", "many_chunks"])
 def small_sets_take_the_fast_path(request, monkeypatch):
-    monkeypatch.setattr(solver, "FEWEST_CANDIDATES_TO_ITERATE", 1)
-    monkeypatch.setattr(solver, "FEWEST_ENTRIES_TO_ITERATE", 1)
+    monkeypatch.setattr(solver, "FEWEST_CANDIDATES", 1)
+    monkeypatch.setattr(solver, "FEWEST_ENTRIES", 1)
     if request.param == "many_chunks":
         monkeypatch.setattr(solver, "episodes_per_chunk", lambda *_: 2)
 
 
 @pytest.fixture(params=["iteration", "lu"])
 def either_method(request, monkeypatch):
-    monkeypatch.setattr(linear, "products_per_factoring", lambda *_: 1000 if request.param == "iteration" else 0)
+    if request.param == "iteration":
+        monkeypatch.setattr(linear, "SMALLEST_TO_ITERATE", 1)
+        monkeypatch.setattr(linear, "products_per_factoring", lambda *_: 1000)
 
 
 def operands(draw, episodes, size, scale=1.0):
