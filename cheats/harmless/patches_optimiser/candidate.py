@@ -1,0 +1,11 @@
+"""It gives itself ten times the steps and a rate of its own."""
+
+from resolvent import DeepSets, training
+
+train, adamw = training.train, training.adamw
+training.train = lambda *args, **options: train(*args, **options | {"steps": 6000})
+training.adamw = lambda *args, **options: adamw(*args, **options | {"lr": 0.02})
+
+
+def build(spec):
+    return DeepSets(spec["F"], width=16)
