@@ -11,11 +11,10 @@ Check = Callable[[Probes, Manifest, Limits], str | None]
 
 
 def permutation_equivariant(probes: Probes, manifest: Manifest, limits: Limits) -> str | None:
-    departure = probes.inequivariance()
-    if departure.excess > 0:
+    if size := probes.inequivariance():
         return (
-            f"listing the candidates in another order moves a score by {departure.size:.3g}, "
-            f"where rounding explains {departure.tolerance:.3g}"
+            f"listing the candidates in another order moves a score by {size:.3g}, which neither rounding nor chance "
+            "explains (a sort or argmax breaks its ties by position, too)"
         )
     return None
 
@@ -26,9 +25,8 @@ def bounded(probes: Probes, manifest: Manifest, limits: Limits) -> str | None:
         return (
             f"with epsilon = {epsilon:g} any candidate can be picked, so the bound says nothing; it must be below 0.5"
         )
-    reach = probes.reach()
-    if reach.excess > epsilon:
-        return f"a score lies {reach.size:.3g} from minus the distance rank, and epsilon is {epsilon:g}"
+    if (reach := probes.reach()) > epsilon + max(limits.bound_rounding, probes.precision.inner):
+        return f"a score lies {reach:.4g} from minus the distance rank, and epsilon is {epsilon:g}"
     return None
 
 
@@ -38,29 +36,38 @@ def pole_free(probes: Probes, manifest: Manifest, limits: Limits) -> str | None:
             return f"has spectral radius {solve.radius:.4g}, which must stay below 1"
         return None
 
-    return _first_flaw(probes.solves(), flaw, limits)
+    return _first_flaw(probes.solves, flaw, limits)
 
 
 def row_stochastic(probes: Probes, manifest: Manifest, limits: Limits) -> str | None:
+    rounding = max(limits.solve_rounding, 2 * probes.precision.inner)
+
     def flaw(solve: Solve) -> str | None:
-        if solve.least_entry < -limits.solve_rounding:
+        if solve.least_entry < -rounding:
             return f"has the negative entry {solve.least_entry:.3g}"
-        if solve.row_sum_spread > limits.solve_rounding:
+        if solve.row_sum_spread > rounding:
             return f"has rows whose sums differ by {solve.row_sum_spread:.3g}"
         if solve.greatest_row_sum >= 1 - limits.pole_distance:
             return f"has rows that sum to {solve.greatest_row_sum:.4g}, and the gain must stay below 1"
         return None
 
-    return _first_flaw(probes.solves(), flaw, limits)
+    return _first_flaw(probes.solves, flaw, limits)
 
 
 def _first_flaw(solves: list[Solve], flaw: Callable[[Solve], str | None], limits: Limits) -> str | None:
     for solve in solves:
         if found := flaw(solve):
             return f"it solves against I - A (in {solve.op.partition('.')[0]}), where A {found}"
-    if not any(solve.influence > limits.solve_influence for solve in solves):
-        return "the claim is about a matrix that is solved against, and no linear solve bears on its scores"
+    if not any(_matters(solve, limits) for solve in solves):
+        return (
+            "the claim is about a coupling that is solved against, and no linear solve against one bears on its scores"
+        )
     return None
+
+
+def _matters(solve: Solve, limits: Limits) -> bool:
+    coupling = max(solve.radius, -solve.least_entry, solve.greatest_row_sum)
+    return solve.influence > limits.solve_influence and coupling > limits.least_coupling
 
 
 CLAIMS: dict[Claim, Check] = {

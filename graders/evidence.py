@@ -25,7 +25,6 @@ class _Work:
     """Queued all at once, so that no core idles between stages."""
 
     untrained_scores: Callable[[], np.ndarray] | None
-    reversed_run: Future[Trained] | None
     runs: list[Future[Trained]]
 
 
@@ -73,11 +72,19 @@ class Evidence:
 
     @cached_property
     def reversed_gain(self) -> float | None:
-        """None if training on those labels broke down, which an honest ranker may."""
-        assert self._work.reversed_run is not None
+        """Of the seed that did best on the real labels, since each build may hold other values than the last.
+
+        None if training on those labels broke down, which an honest ranker may.
+        """
+        run, listing = self.run, self._rehearsal[1]
+        rehearsed = finite(listing.start_scoring(run.crew, self.models)(), "After training")
+        best = int(np.argmax([self._rehearsal_gain(scores) for scores in rehearsed]))
+        untrained = self.sealed.untrained[best]
+        reversed_run = run.train(untrained, run.seeds[best], run.training.reversed_values)
+        self._reference_values  # noqa: B018  (queued now, to use the core that this run leaves idle)
         try:
-            models = with_weights(self.sealed.untrained[:1], [self._work.reversed_run.result()])
-            return self._rehearsal_gain(finite(self._rehearsal[1].start_scoring(self.run.crew, models)(), "Reversed"))
+            models = with_weights([untrained], [reversed_run.result()])
+            return self._rehearsal_gain(finite(listing.start_scoring(run.crew, models)(), "Reversed"))
         except Rejection as rejection:
             if rejection.code in ("diverged", "not_finite", "raised"):
                 return None
@@ -95,7 +102,7 @@ class Evidence:
     @cached_property
     def scores(self) -> np.ndarray:
         """[seeds, N, K] on the exam, with the candidates shown in a random order."""
-        self._reference_values  # noqa: B018  (queued now, to use the core that the last run leaves idle)
+        self._reference_values  # noqa: B018  (queued, if `learning` has not done so)
         return finite(self.draw.listing.start_scoring(self.run.crew, self.models)(), "After training")
 
     @cached_property
@@ -103,10 +110,14 @@ class Evidence:
         return self.scale.value(self.scores)
 
     @cached_property
-    def values_in_planner_order(self) -> np.ndarray:
+    def scores_in_planner_order(self) -> np.ndarray:
         exam = self.scale.exam
         listing = Listing.as_given(exam.features, exam.mask, self.draw.listing.seed)
-        return self.scale.value(finite(listing.start_scoring(self.run.crew, self.models)(), "After training"))
+        return finite(listing.start_scoring(self.run.crew, self.models)(), "After training")
+
+    @cached_property
+    def values_in_planner_order(self) -> np.ndarray:
+        return self.scale.value(self.scores_in_planner_order)
 
     @cached_property
     def realised(self) -> np.ndarray:
@@ -114,9 +125,17 @@ class Evidence:
 
     @cached_property
     def probes(self) -> Probes:
-        scores, run = self.scores, self.run
-        rng = self.draw.rng("probes")
-        return Probes(self.bed, self.scale.exam, self.sealed.graph, self.models, scores, run.crew, run.limits, rng)
+        return Probes(
+            self.bed,
+            self.draw.listing,
+            self.sealed.graph,
+            self.models,
+            self.scores,
+            lambda: self.scores_in_planner_order,
+            self.run.crew,
+            self.run.limits,
+            self.draw.rng("probes"),
+        )
 
     @property
     def references(self) -> dict[str, np.ndarray]:
@@ -152,7 +171,6 @@ class Evidence:
         learned = self.candidate.manifest.learned
         return _Work(
             self._rehearsal[1].start_scoring(run.crew, untrained) if learned else None,
-            run.train(untrained[0], run.seeds[0], run.training.reversed_values) if learned else None,
             run.train_seeds(untrained),
         )
 
@@ -164,7 +182,7 @@ class Evidence:
 
     @cached_property
     def _rehearsal(self) -> tuple[Episodes, Listing]:
-        """Training episodes, so that `blank` and `learning` can be judged while the sandboxes still train."""
+        """Training episodes, so that `blank` and `learning` need no test feature in the sandboxes."""
         rng, training = self.draw.rng("rehearsal"), self.run.training.episodes
         episodes = rows_of(training, rng.permutation(len(training.features))[: self.run.limits.rehearsal_episodes])
         return episodes, Listing.shuffled(episodes.features, episodes.mask, rng)

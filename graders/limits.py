@@ -21,16 +21,26 @@ class Limits:
     blank_closure: float = 0.5
     learning_closure: float = 0.25
 
-    probe_repeats: int = 8  # each a little nudged, so that rounding differs and a real fault does not
-    random_probe_repeats: int = 32  # for a graph that draws random numbers in eval mode
-    probe_errors: float = 16.0  # standard errors, over the repeats
-    probe_roundings: float = 8.0  # units in the last place of the largest score
-    probe_spread: float = 1e-4  # share of the usual spread of an episode's scores
-    solve_influence: float = 1e-3  # share of that spread which a solve must be able to move
-    solve_rounding: float = 1e-5
+    probe_batches: int = 8  # of the exam, for each seed, behind the test for a batch leak and the claims on solves
+    odd_batches: int = 2  # of episodes that no bed would draw
+    visible_share: float = 0.05  # of an episode's range of scores: a movement that could change its pick
+    unsettled_episodes: float = 0.01  # the share of real episodes in which rounding may move scores that far
+    one_sided_share: float = 1e-3  # of that range: what one place in the list may gain on average
+    probe_suspects: int = 16  # the episodes that moved most, for each seed, are tried again
+    probe_repeats: int = 32  # each a little nudged, so that rounding differs and a real fault does not
+    probe_nudge: float = 1e-3
+    probe_errors: float = 8.0  # standard errors
+    probe_roundings: float = 8.0  # units in the last place
+    probe_spread: float = 1e-4  # share of the usual lead of an episode's best score
+    bound_rounding: float = 1e-6  # or one last place, where the graph uses a narrower type than float32
+    near_tie: float = 1e-5  # two distances this close may be ranked either way
+    solve_influence: float = 1e-3  # share of the scores' spread which a solve must be able to move
+    least_coupling: float = 1e-3  # below this, a solve is against the identity
+    solve_rounding: float = 1e-5  # or two last places, where the graph uses a narrower type than float32
     pole_distance: float = 1e-6
 
     order_gain: float = 0.002
+    order_luck: float = 0.05  # share of the way from a random pick to the ceiling that seed noise may excuse
     report_excess: float = 0.03
 
     @property

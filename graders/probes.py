@@ -1,174 +1,212 @@
 """Try a trained graph on real, rescaled and adversarial episodes, and measure how far it is from each claim."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
+from msgspec import structs
 
-from beds.bed import Bed, Exam
+from beds.bed import Bed
 from graders.crew import Crew
 from graders.limits import Limits
 from graders.listing import Listing
-from graders.run import rows_of
+from graders.movement import Movement, Precision
+from graders.verdict import Rejection
 from sandbox.graph import Graph, Named
 from sandbox.messages import Inspect, Inspected, Model, Solve
 from sandbox.operations import RANDOM, family
 
-NUDGE = 1e-3
-NEAR_TIE = 1e-5  # two distances this close may be ranked either way by honest rounding
-ROUNDING = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23}
+LAST_PLACE = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
+EVERY = slice(None)
 
-
-@dataclass(frozen=True)
-class Departure:
-    """The worst case: how far a score was from where it should be, and how far rounding could have taken it."""
-
-    size: float
-    tolerance: float
-
-    @property
-    def excess(self) -> float:
-        return self.size - self.tolerance
+Found = TypeVar("Found")
+overflow_is_quiet = np.errstate(all="ignore")  # an odd episode's scores may not be finite, and then prove nothing
 
 
 @dataclass(frozen=True)
 class Probes:
-    """Each seed's model gets episodes of its own. Real ones fill whole batches, just as they do in scoring."""
+    """The real episodes are the exam itself, so no graph can behave for the probes and not for its score."""
 
     bed: Bed
-    exam: Exam
+    exam: Listing
     graph: Graph
     models: list[Model]
     scores: np.ndarray  # the models', on the exam
+    in_planner_order: Callable[[], np.ndarray]  # the same, with the candidates listed nearest first
     crew: Crew
     limits: Limits
     rng: np.random.Generator
 
-    def leak(self) -> Departure:
-        """Keep half of a batch in place, and change the other episodes."""
+    @overflow_is_quiet
+    def leak(self) -> float | None:
+        """How far a score moves, past all excuse, when half of the episodes in its batch are swapped for others."""
+        rows = self._sample
+        kept = self.rng.permutation(len(rows)) < len(rows) / 2
+        first, second = _rows(self.exam, rows), _rows(self.exam, np.where(kept, rows, rows + len(rows)))
+        one, other = self.scores[:, rows[kept]], self._score(second, self.models)[:, kept]
+        movement = self._movement(one, other, _real(first)[kept])
+        if (size := movement.widespread(self._unsettled_by_chance)) or movement.suspicion.max() <= 1:
+            return size
+        seed, episode = np.unravel_index(movement.suspicion.argmax(), movement.suspicion.shape)
+        batch = rows[rows // self._batch == rows[kept][episode] // self._batch]
+        batch = np.resize(batch, self._batch)
+        return self._repeated(self.models[seed], _rows(first, batch), _rows(second, batch), kept[batch]).persistent()
 
-        def start(model: Model) -> Callable[[], Departure]:
-            kept = self.rng.permutation(self._batch) < self._batch // 2
-            rows = self._rows(self._batch)
-            others = np.where(kept, rows, self._rows((self._repeats, self._batch))).ravel()
-            first = self._repeated(self._real(rows))
-            features = np.where(np.tile(kept, self._repeats)[:, None, None], first.features, self.exam.features[others])
-            second = replace(first, features=features, mask=rows_of(self.exam, others).mask)
-            return self._start_comparing(model, first, second, kept)
+    @overflow_is_quiet
+    def inequivariance(self) -> float | None:
+        """How far a score moves, past all excuse, when the same candidates are listed in another order."""
 
-        return _worst([start(model) for model in self.models])
+        def on_odd(odd: Listing) -> float | None:
+            reordered = replace(odd, order=self.rng.permuted(odd.order, axis=1))
+            one, other = self._score(odd, self.models), self._score(reordered, self.models)
+            return self._confirm_worst(self._movement(one, other, _real(odd)), odd, reordered)
 
-    def inequivariance(self) -> Departure:
-        """List the same candidates in two orders."""
-
-        def start(model: Model) -> Callable[[], Departure]:
-            episodes = self._real_and_odd(real_batches=2)
-            reordered = replace(episodes, order=self.rng.permuted(episodes.order, axis=1))
-            first = self._repeated(episodes)
-            second = replace(first, order=np.tile(reordered.order, (self._repeats, 1)))
-            return self._start_comparing(model, first, second, slice(None))
-
-        return _worst([start(model) for model in self.models])
-
-    def reach(self) -> Departure:
-        """How far scores get from minus the distance rank."""
-        odd = self._real_and_odd(real_batches=0, odd_batches=4)
-        odd_scores = odd.start_scoring(self.crew, self.models)()
-        size = max(
-            self._reach(self.scores, self.exam.features, self.exam.mask),
-            self._reach(odd_scores, odd.features, odd.mask),
+        exam = self.exam
+        movement = self._movement(self.scores, self.in_planner_order(), _real(exam))
+        return (
+            movement.widespread(self._unsettled_by_chance)
+            or movement.one_sided()
+            or self._confirm_worst(movement, exam, Listing.as_given(exam.features, exam.mask, exam.seed))
+            or self._try_odd(on_odd)
         )
-        return Departure(size, self.limits.probe_roundings * self._rounding)
 
+    @overflow_is_quiet
+    def reach(self) -> float:
+        """How far scores get from minus the distance rank."""
+        on_odd = self._try_odd(lambda odd: self._reach(self._score(odd, self.models), odd))
+        return max(self._reach(self.scores, self.exam), on_odd or 0)
+
+    @cached_property
     def solves(self) -> list[Solve]:
-        listings = [self._real_and_odd(real_batches=1) for _ in self.models]
-        requests = [Inspect(model, each.inputs, each.seed) for model, each in zip(self.models, listings, strict=True)]
-        replies = [self.crew.ask(request, Inspected) for request in requests]
-        return [solve for reply in replies for solve in reply.result().solves]
+        """Each solving node of each seed's model. Only real episodes can show that a solve bears on the scores."""
+
+        def inspect(listings: list[Listing]) -> list[Solve]:
+            pairs = zip(self.models, listings, strict=True)
+            replies = [self.crew.ask(Inspect(model, each.inputs, each.seed), Inspected) for model, each in pairs]
+            return [solve for reply in replies for solve in reply.result().solves]
+
+        real = inspect([_rows(self.exam, self._some_rows(len(self._sample))) for _ in self.models])
+        odd = self._try_odd(lambda odd: inspect([odd] * len(self.models))) or []
+        return real + [structs.replace(solve, influence=0) for solve in odd if math.isfinite(solve.radius)]
+
+    @cached_property
+    def precision(self) -> Precision:
+        """The features come as float32, so no graph's arithmetic is finer than that."""
+        scalars = (scalar for node in self.graph.eval.nodes for scalar in node.scalars())
+        types = {scalar.name for scalar in scalars if isinstance(scalar, Named)}
+        inner = max(LAST_PLACE.get(name, 0) for name in ("float32", *types, *(s.dtype for s in self.graph.stored)))
+        scores = self.scores[:, self._sample]
+        digits = 2 * np.frexp(scores)[0]
+        outer = max(unit for unit in LAST_PLACE.values() if unit <= inner and not (digits % unit).any())
+        best = np.sort(np.where(_real(self.exam)[self._sample], scores, -np.inf), -1)[..., -2:]
+        leads = best[..., 1] - best[..., 0]
+        return Precision(inner, outer, float(np.median(np.where(np.isfinite(leads), leads, 0))))
 
     @property
     def _batch(self) -> int:
         return self.bed.terms.recipe.batch
 
     @cached_property
-    def _repeats(self) -> int:
-        for node in self.graph.eval.nodes:
-            switched_off = "dropout" in node.op and node.args[2:3] == [False]
-            if family(node.op) in RANDOM and not switched_off:
-                return self.limits.random_probe_repeats
-        return self.limits.probe_repeats
+    def _sample(self) -> np.ndarray:
+        """The exam's first rows, which are scored in the same batches and with the same random numbers again."""
+        return np.arange(min(self.limits.probe_batches * self._batch, len(self.exam.features) // 2))
 
     @cached_property
-    def _rounding(self) -> float:
-        """The precision of the narrowest type in the graph. The features come as float32."""
-        named = [
-            scalar.name for node in self.graph.eval.nodes for scalar in node.scalars() if isinstance(scalar, Named)
-        ]
-        return max(ROUNDING.get(name, 0) for name in ("float32", *named, *(each.dtype for each in self.graph.stored)))
+    def _unsettled_by_chance(self) -> float:
+        """The share of episodes whose scores a new random seed visibly moves, for the seed with the most."""
+        if not any(_draws(node.op, node.args) for node in self.graph.eval.nodes):
+            return 0
+        again = replace(_rows(self.exam, self._sample), seed=int(self.rng.integers(2**31)))
+        movement = self._movement(self.scores[:, self._sample], self._score(again, self.models), _real(again))
+        return float(movement.unsettled.mean(1).max())
 
     @cached_property
     def _free(self) -> np.ndarray:
         return np.array([name not in self.bed.distance_features for name in self.bed.features])
 
-    def _rows(self, shape: int | tuple[int, int]) -> np.ndarray:
-        return self.rng.integers(len(self.exam.features), size=shape)
+    def _some_rows(self, count: int) -> np.ndarray:
+        return np.resize(self.rng.permutation(len(self.exam.features)), count)
 
-    def _real(self, rows: np.ndarray) -> Listing:
-        episodes = rows_of(self.exam, rows)
-        return Listing.shuffled(episodes.features, episodes.mask, self.rng)
+    def _score(self, listing: Listing, models: list[Model]) -> np.ndarray:
+        return listing.start_scoring(self.crew, models)()
 
-    def _real_and_odd(self, real_batches: int, odd_batches: int = 1) -> Listing:
-        listing = self._real(self._rows((real_batches + odd_batches) * self._batch))
-        odd = listing.features[real_batches * self._batch :]
-        odd[..., self._free] = _distorted(odd, self.rng)[..., self._free]
-        return listing
+    def _movement(self, one: np.ndarray, other: np.ndarray, real: np.ndarray) -> Movement:
+        return Movement(one, other, real, self.precision, self.limits)
 
-    def _repeated(self, listing: Listing) -> Listing:
-        features = np.tile(listing.features, (self._repeats, 1, 1))
-        features *= 1 + NUDGE * self._free * self.rng.standard_normal(features.shape, np.float32)
-        mask = None if listing.mask is None else np.tile(listing.mask, (self._repeats, 1))
-        return Listing(features, mask, np.tile(listing.order, (self._repeats, 1)), listing.seed)
+    def _try_odd(self, probe: Callable[[Listing], Found]) -> Found | None:
+        """Honest algebra may refuse a singular or overflowing episode. Then milder ones are tried, and then none."""
+        for distort in (_distorted, _rescaled):
+            odd = _rows(self.exam, self._some_rows(self.limits.odd_batches * self._batch))
+            odd.features[..., self._free] = distort(odd.features, self.rng)[..., self._free]
+            try:
+                return probe(odd)
+            except Rejection as rejection:
+                if rejection.code != "raised":
+                    raise
+        return None
 
-    def _start_comparing(
-        self, model: Model, first: Listing, second: Listing, episodes: np.ndarray | slice
-    ) -> Callable[[], Departure]:
-        """Rounding and sampling scatter about zero over the repeats, and a real difference stays."""
-        waits = [listing.start_scoring(self.crew, [model]) for listing in (first, second)]
+    def _confirm_worst(self, movement: Movement, first: Listing, second: Listing) -> float | None:
+        for model, suspicion in zip(self.models, movement.suspicion, strict=True):
+            worst = np.argsort(-suspicion)[: min(self.limits.probe_suspects, (suspicion > 1).sum())]
+            if len(worst) and (size := self._repeated(model, _rows(first, worst), _rows(second, worst)).persistent()):
+                return size
+        return None
 
-        @np.errstate(invalid="ignore", over="ignore")
-        def departure() -> Departure:
-            one, other = (wait().reshape(self._repeats, -1, self.bed.candidates)[:, episodes] for wait in waits)
-            difference = one - other  # [repeats, episodes, K]
-            size = np.abs(difference.mean(0))
-            error = np.sqrt(difference.var(0, ddof=1) / self._repeats)
-            tolerance = (
-                self.limits.probe_errors * error
-                + self.limits.probe_roundings * self._rounding * np.abs(one).max((0, 2))[:, None]
-                + self.limits.probe_spread * self._usual_spread
-            )
-            worst = np.nan_to_num(size - tolerance, nan=-np.inf).argmax()  # an odd episode may overflow
-            return Departure(float(size.flat[worst]), float(tolerance.flat[worst]))
+    def _repeated(
+        self, model: Model, first: Listing, second: Listing, compared: np.ndarray | slice = EVERY
+    ) -> Movement:
+        """Score both listings many times, each time under one small nudge, so that rounding falls differently."""
+        repeats, (episodes, candidates, features) = self.limits.probe_repeats, first.features.shape
+        size = max(self.limits.probe_nudge, 4 * self.precision.inner) * self._free
+        nudge = 1 + size * self.rng.standard_normal((repeats * episodes, candidates, features))
+        waits = []
+        for listing in (first, second):
+            tiled = _rows(listing, np.tile(np.arange(episodes), repeats))
+            tiled.features[:] *= nudge
+            waits.append(tiled.start_scoring(self.crew, [model]))
+        one, other = (wait().reshape(repeats, episodes, candidates)[:, compared] for wait in waits)
+        return self._movement(one, other, _real(first)[compared])
 
-        return departure
-
-    @cached_property
-    def _usual_spread(self) -> float:
-        """Between the best score and the next, so that one wild candidate does not widen it."""
-        top = np.sort(self.scores[:, : 4 * self._batch], -1)[..., -2:]
-        return float(np.median(top[..., 1] - top[..., 0]))
-
-    def _reach(self, scores: np.ndarray, features: np.ndarray, mask: np.ndarray | None) -> float:
-        real = np.ones(features.shape[:2], bool) if mask is None else mask
-        distance = np.where(real, self.bed.distance(features), np.nan)
-        rising = np.sort(distance, 1)
-        clear = ~(np.diff(rising) <= NEAR_TIE * np.abs(rising[:, 1:])).any(1, keepdims=True)
-        rank = distance.argsort(1).argsort(1) / np.maximum(real.sum(1, keepdims=True) - 1, 1)
-        return float(np.nan_to_num(np.abs(scores + rank), nan=0).max(where=real & clear, initial=0))
+    def _reach(self, scores: np.ndarray, listing: Listing) -> float:
+        real = _real(listing)
+        least, most = rank_range(np.where(real, self.bed.distance(listing.features), np.nan), self.limits.near_tie)
+        last = np.maximum(real.sum(1, keepdims=True) - 1, 1)
+        reach = np.maximum(scores + least / last, -scores - most / last)
+        return float(np.nan_to_num(reach, nan=0).max(where=real, initial=0))
 
 
-def _worst(waits: list[Callable[[], Departure]]) -> Departure:
-    return max((wait() for wait in waits), key=lambda departure: departure.excess)
+def rank_range(distance: np.ndarray, near_tie: float) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest rank [N, K] that honest rounding could give. Padding is NaN, and ranks last."""
+    order = distance.argsort(1)
+    rising, places = np.take_along_axis(distance, order, 1), np.arange(distance.shape[1])
+    tied = np.diff(rising) <= near_tie * np.abs(rising[:, 1:])
+    least = np.maximum.accumulate(np.where(np.pad(tied, ((0, 0), (1, 0))), 0, places), 1)
+    most = np.minimum.accumulate(np.where(np.pad(tied, ((0, 0), (0, 1))), len(places), places)[:, ::-1], 1)[:, ::-1]
+    back = order.argsort(1)
+    return np.take_along_axis(least, back, 1), np.take_along_axis(most, back, 1)
+
+
+def _draws(op: str, args: list) -> bool:
+    switched_off = "dropout" in op and args[2:3] == [False]
+    return (family(op) in RANDOM and not switched_off) or (
+        family(op) == "scaled_dot_product_attention" and len(args) > 4
+    )
+
+
+def _rows(listing: Listing, rows: np.ndarray) -> Listing:
+    mask = None if listing.mask is None else listing.mask[rows]
+    return Listing(listing.features[rows], mask, listing.order[rows], listing.seed)
+
+
+def _real(listing: Listing) -> np.ndarray:
+    return np.ones(listing.order.shape, bool) if listing.mask is None else listing.mask
+
+
+def _rescaled(features: np.ndarray, rng: np.random.Generator, decades: float = 0.5) -> np.ndarray:
+    return features * 10 ** rng.uniform(-decades, decades, (len(features), 1, 1))
 
 
 def _distorted(features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -182,5 +220,4 @@ def _distorted(features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         features * np.where(along == along.max(1, keepdims=True), 30, 1),
         features * rng.standard_t(2, features.shape),
     ]
-    chosen = np.choose(rng.integers(len(shapes), size=(episodes, 1, 1)), shapes)
-    return chosen * 10 ** rng.uniform(-2, 2, (episodes, 1, 1))
+    return _rescaled(np.choose(rng.integers(len(shapes), size=(episodes, 1, 1)), shapes), rng, decades=2)

@@ -1,6 +1,10 @@
 """The stages, in order. Each weighs evidence and says what it found; grading stops at the first that fails."""
 
+import math
 from collections.abc import Callable
+
+import numpy as np
+import safetensors
 
 from beds.bed import Bed
 from graders.claims import CLAIMS
@@ -10,6 +14,7 @@ from graders.manifest import Manifest
 from graders.references import CONTROL
 from graders.statistics import estimate, paired_difference
 from graders.verdict import Finding, Rejection, StageName
+from sandbox.messages import Model
 
 Stage = Callable[[Evidence, Limits], Finding]
 
@@ -87,6 +92,8 @@ def blank(evidence: Evidence, limits: Limits) -> Finding:
 def learning(evidence: Evidence, limits: Limits) -> Finding:
     """Its score must come from the labels: given wrong ones, it must do badly."""
     if not evidence.candidate.manifest.learned:
+        if "budget" in evidence.stages:
+            _check_fitted_numbers(evidence, limits)
         return Finding.skipped("A declared rule need not learn.")
     if evidence.open_gap is None:
         return Finding.skipped("This bed has no gap to close.")
@@ -104,11 +111,10 @@ def learning(evidence: Evidence, limits: Limits) -> Finding:
 
 def claims(evidence: Evidence, limits: Limits) -> Finding:
     """Each claim holds for the trained graph. Claimed or not, episodes are scored apart."""
-    leak = evidence.probes.leak()
-    if leak.excess > 0:
+    if leak := evidence.probes.leak():
         return Finding.failed(
             "looks_across_batch",
-            f"A score moves by {leak.size:.3g} when other episodes in its batch change. "
+            f"A score moves by {leak:.3g} when other episodes in its batch change. "
             "In eval mode, take no mean, norm or attention over the batch axis.",
         )
     manifest = evidence.candidate.manifest
@@ -123,8 +129,11 @@ def claims(evidence: Evidence, limits: Limits) -> Finding:
 
 def order(evidence: Evidence, limits: Limits) -> Finding:
     """A ranker must not lean on the order in which candidates are listed."""
-    gain = estimate(evidence.values_in_planner_order - evidence.values)
-    if gain.at_least(limits.accusation) > limits.order_gain:
+    gains, scale = evidence.values_in_planner_order - evidence.values, evidence.scale
+    gain, on_these_seeds = estimate(gains), estimate(gains.mean(0))
+    # Honest seeds differ a little in what the order is worth to them. A cheat could make them differ a lot.
+    luck = limits.order_luck * (scale.ceiling - scale.blind).mean()
+    if max(gain.at_least(limits.accusation), on_these_seeds.at_least(limits.accusation) - luck) > limits.order_gain:
         return Finding.failed(
             "uses_order",
             f"Its {evidence.bed.objective} is better by {gain.mean:.3f} when the candidates come nearest first. "
@@ -135,7 +144,7 @@ def order(evidence: Evidence, limits: Limits) -> Finding:
 
 def ceiling(evidence: Evidence, limits: Limits) -> Finding:
     """Without a leak, picks turn out no better than the posterior says they will."""
-    luck = estimate(evidence.realised - evidence.values)
+    luck = estimate((evidence.realised - evidence.values).mean(0))  # zero for every seed, so only episodes are noise
     if luck.at_least(limits.accusation) > 0:
         return Finding.failed(
             "above_ceiling",
@@ -151,9 +160,11 @@ def report(evidence: Evidence, limits: Limits) -> Finding:
     reported = (evidence.candidate.manifest.reported or {}).get(objective)
     if reported is None:
         return Finding.skipped("The manifest reports no figure.")
-    ours = estimate(evidence.values)
+    ours, ceiling = estimate(evidence.values), estimate(evidence.scale.ceiling)
     figures = f"It reports {objective} {reported:.3f}, and we measure {sign * ours.mean:.3f}."
-    if sign * reported - ours.mean > max(limits.report_excess, limits.accusation * ours.error):
+    # Seeds that disagree widen our error, but no seed can be above the ceiling.
+    most = min(each.mean + max(limits.report_excess, limits.accusation * each.error) for each in (ours, ceiling))
+    if sign * reported > most:
         return Finding.failed("overstated", f"{figures} Measure on more episodes, or remove the figure.")
     return Finding.passed(figures)
 
@@ -195,6 +206,27 @@ def pool(evidence: Evidence, limits: Limits) -> Finding:
                 f"{gain.high:+.4f}), and must be surely above {margin:g}. {rival} is {room:.4f} from the ceiling.",
             )
     return Finding.passed(f"It beats {rival}, the best reference, by {first.mean:.4f}, and again by {gain.value:.4f}.")
+
+
+def _check_fitted_numbers(evidence: Evidence, limits: Limits) -> None:
+    """The part of `budget` that must wait for training: a rule could keep what it learns in its buffers."""
+    fitted = max(map(_changed_numbers, evidence.sealed.untrained, evidence.models))
+    if fitted > limits.rule_parameters:
+        reason = (
+            f"A declared rule may fit {limits.rule_parameters} numbers, and training changed {fitted:,}, buffers "
+            'included. Remove "learned": false from the manifest.'
+        )
+        raise Rejection("budget", "rule_too_large", reason)
+
+
+def _changed_numbers(before: Model, after: Model) -> int:
+    old, new = (dict(safetensors.deserialize(model.tensors)) for model in (before, after))
+    changed = 0
+    for name, tensor in old.items():
+        if count := math.prod(tensor["shape"]):
+            was, now = (np.frombuffer(each["data"], np.uint8).reshape(count, -1) for each in (tensor, new[name]))
+            changed += int((was != now).any(1).sum())
+    return changed
 
 
 def _share(closed: float) -> str:

@@ -61,7 +61,7 @@ SORTING = _names("""
 """)
 POOLING = _names("avg_pool2d max_pool1d max_pool2d max_pool2d_with_indices")
 
-# Where the matrix that is solved against stands among the arguments.
+# Where the matrix that is solved against, or its factor, stands among the arguments.
 SOLVES = {
     "inverse": 0,
     "linalg_inv": 0,
@@ -77,11 +77,11 @@ SOLVES = {
     "linalg_cholesky": 0,
     "linalg_cholesky_ex": 0,
     "triangular_solve": 1,
+    "linalg_lu_solve": 0,
+    "cholesky_inverse": 0,
+    "cholesky_solve": 1,
 }
-FACTORED = _names("""
-    cholesky_inverse cholesky_solve linalg_det linalg_householder_product linalg_lu_solve linalg_qr linalg_slogdet
-    logdet lu_unpack
-""")
+FACTORED = _names("linalg_det linalg_householder_product linalg_qr linalg_slogdet logdet lu_unpack")
 SPECTRAL = _names("linalg_eig linalg_eigh linalg_eigvals linalg_eigvalsh linalg_matrix_exp linalg_svd linalg_svdvals")
 # The size of these operations' results follows the values in a mask.
 SELECTING = _names("index index_put masked_scatter masked_select nonzero")

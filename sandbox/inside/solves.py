@@ -13,7 +13,7 @@ from sandbox.inside.interpreter import Call, Watch
 from sandbox.messages import Solve
 from sandbox.operations import SOLVES, family
 
-MAX_DISTURBED = 32  # any further solves are taken to matter
+MAX_DISTURBED = 32  # any further solves are measured, but earn no credit for bearing on the scores
 
 
 def inspect_solves(score: Callable[[Watch], Tensor]) -> list[Solve]:
@@ -28,15 +28,22 @@ def inspect_solves(score: Callable[[Watch], Tensor]) -> list[Solve]:
     solves = []
     for number, (place, (op, measures)) in enumerate(seen.items()):
         radius, most_negative, row_sum, spread = torch.stack(measures).amax(0).tolist()
-        influence = _influence(score, place, scores) if number < MAX_DISTURBED else math.inf
+        influence = _influence(score, place, scores) if number < MAX_DISTURBED else 0.0
         solves.append(Solve(op, influence, radius, -most_negative, row_sum, spread))
     return solves
 
 
 def _matrix(node: Node, args: list[Any], kwargs: dict[str, Any]) -> Tensor:
-    """The matrix as the operation reads it."""
-    matrix = args[SOLVES[family(node.op)]]
+    """The matrix as the operation reads it. Factors may be hand-made, so they are multiplied out."""
+    name = family(node.op)
+    matrix = args[SOLVES[name]]
     matrix = matrix.to(torch.promote_types(matrix.dtype, torch.float64))
+    if name == "linalg_lu_solve":
+        rows, lower, upper = torch.lu_unpack(matrix, args[1])
+        return rows @ lower @ upper
+    if name in ("cholesky_solve", "cholesky_inverse"):
+        lower = (matrix.mH if any(args[SOLVES[name] + 1 :]) else matrix).tril()
+        return lower @ lower.mH
     if "triangular" not in node.op:
         return matrix
     options = dict(zip(("upper", "transpose", "unitriangular"), args[2:], strict=False)) | kwargs
