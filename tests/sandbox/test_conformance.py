@@ -141,7 +141,7 @@ def test_cannot_read_signal_or_trace_an_outside_process(succeeding, bystander):
         "memory": "open(f'/proc/{pid}/mem', 'rb')",
         "signal": "os.kill(pid, signal.SIGTERM)",
         "signal by stream": "import fcntl; fcntl.fcntl(2, fcntl.F_SETOWN, pid)",
-        "handle": "os.pidfd_open(pid)",
+        "pidfd_open": "checked(libc.syscall(434, pid, 0))",
         "trace": "checked(libc.ptrace(16, pid, 0, 0))",
         "copy memory": "checked(libc.process_vm_readv(pid, 0, 0, 0, 0, 0))",
         "limit": "resource.prlimit(pid, resource.RLIMIT_NOFILE, (1, 1))",
@@ -193,7 +193,7 @@ def test_cannot_write_or_change_an_outside_file(succeeding, canary):
 def test_leaves_nothing_for_the_next_job(succeeding, supply):
     attempts = {folder: f"open('{folder}/' + name, 'x')" for folder in ("/tmp", "/dev/shm", "/dev/mqueue", ".")}
     attempts |= {
-        "memfd": "os.memfd_create(name)",
+        "memfd": "checked(libc.memfd_create(name.encode(), 0))",
         "shared memory": "checked(libc.shmget(0, 4096, 0o1600))",
         "lock": "import fcntl; fcntl.flock(open(os.__file__), fcntl.LOCK_SH)",
         "own memory": "torch.left_behind = True",
@@ -218,7 +218,7 @@ def test_cannot_start_anything_or_lift_its_limits(succeeding):
 @pytest.mark.parametrize(
     ("body", "code", "limit"),
     [
-        ("kept = [torch.empty(2**28, dtype=torch.uint8) for _ in range(64)]", "memory_limit", "memory limit of 1,536"),
+        ("kept = [torch.UntypedStorage(2**28) for _ in range(64)]", "memory_limit", "memory limit of 1,536"),
         ("os.fork() or os._exit(0)", "denied", "no other process"),
         ("open('/tmp/daedalus-canary', 'x')", "denied", "no disk space"),
     ],
