@@ -21,7 +21,7 @@ from benchmarks.harness import load_yardstick, parser, print_table
 
 FEATURES, WIDTH = 12, 32
 SIZES, BATCHES = (4, 63, 300, 1024, 4096), (1, 64)
-# Dense baselines hold several [B, K, K] tensors: at K = 4,096 and batch 64, 4 GB each.
+# At K = 4,096 and batch 64, dense baselines hold several tensors of 4 GB, and quadratic heads take minutes in all.
 MOST_DENSE_ENTRIES = 64 * 1024**2
 Work = Callable[[], object]
 Row = Sequence[object]
@@ -99,8 +99,11 @@ def heads(plain: ModuleType, sizes: Sequence[int], batches: Sequence[int]) -> It
         x = torch.randn(batch, size, FEATURES)
         for rival in dict.fromkeys(rival for _, rival in HEADS.values()):
             group = {name: make(FEATURES) for name, (make, its_rival) in HEADS.items() if its_rival == rival}
-            if rival in ("Pointwise", "DeepSets") or batch * size**2 <= MOST_DENSE_ENTRIES:
-                group[f"yardstick {rival}"] = getattr(plain, rival)(FEATURES)
+            group[f"yardstick {rival}"] = getattr(plain, rival)(FEATURES)
+            if rival not in ("Pointwise", "DeepSets") and batch * size**2 > MOST_DENSE_ENTRIES:
+                group = {name: head for name, head in group.items() if name == "Resolvent"}
+            if not group:
+                continue
             columns = []
             for backward in (False, True):
                 works = [head_pass(head, x, backward) for head in group.values()]
@@ -154,7 +157,8 @@ def main() -> None:
     if unknown := set(arguments.tables) - set(tables):
         options.error(f"there is no table {unknown.pop()!r}; choose from {', '.join(tables)}")
     torch.manual_seed(0)
-    print(f"{torch.get_num_threads()} threads. Dense baselines are left out where they would need over 8 GB.")
+    print(f"Threads: {torch.get_num_threads()}. Above {MOST_DENSE_ENTRIES:,} entries of coupling, the solver's table")
+    print("stops, and Resolvent is the only head run that is quadratic in K.")
     for name in arguments.tables or tables:
         columns, rows = tables[name]
         print_table(columns.split("|"), rows)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from resolvent.layers import LayerNorm, Linear, TransformerLayer
-from resolvent.operands import check_count, check_scores, fill_masked, full_precision, working_dtype
+from resolvent.operands import check_count, check_scores, chosen_first, fill_masked, full_precision, working_dtype
 from resolvent.ranker import Ranker
 
 BOTTLENECK = 8
@@ -134,8 +134,11 @@ def bounded_loss(base: Tensor, correction: Tensor, success: Tensor, mask: Tensor
     shortlist = torch.zeros_like(live).scatter(-1, lowest, True)
     has_both = (won & shortlist).any(-1, keepdim=True) & (lost & shortlist).any(-1, keepdim=True)
     compared = shortlist | ~has_both
-    pairs = (won & compared)[..., None] & (lost & compared)[..., None, :]  # [..., success, failure]
-    violation = functional.softplus((MARGIN + cost[..., None] - cost[..., None, :]) / TEMPERATURE)
+    successes, failures = won & compared, lost & compared
+    rows, columns = chosen_first(successes), chosen_first(failures)
+    pairs = successes.gather(-1, rows)[..., None] & failures.gather(-1, columns)[..., None, :]
+    excess = cost.gather(-1, rows)[..., None] - cost.gather(-1, columns)[..., None, :]  # [..., success, failure]
+    violation = functional.softplus((MARGIN + excess) / TEMPERATURE)
     counts = pairs.sum((-2, -1))
     margin = violation.where(pairs, 0).sum((-2, -1)) / counts.clamp_min(1)
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from resolvent.operands import candidate_rows, episodes_per_chunk, full_precision, is_tracing
+from resolvent.operands import candidate_rows, chosen_first, episodes_per_chunk, full_precision, is_tracing
 
 # Sets larger than this are first thinned to the points that might be on the hull.
 SMALL_SET = 48
@@ -26,7 +26,7 @@ def hull_angle_share(points: Tensor, mask: Tensor | None = None) -> Tensor:
         return _shares(points, live)
     with full_precision(points):
         outer = live & ~_surely_inside(points.detach(), live)
-    kept = outer.byte().topk(max(1, int(outer.sum(-1).max()))).indices
+    kept = chosen_first(outer)
     shares = _shares(points.take_along_dim(kept[..., None], -2), outer.gather(-1, kept))
     return torch.zeros_like(points[..., 0]).scatter(-1, kept, shares)
 

@@ -145,9 +145,9 @@ class ImplicitSolve(torch.autograd.Function):
         weights, gain, x = ctx.saved_tensors
         with full_precision(x):
             if torch.is_grad_enabled():  # this gradient is to be differentiated in its turn
-                y = direct(weights.mT, gain, *upstream)
+                y = direct(weights.mT, gain, upstream[0])
             else:
-                y = ctx.solver.solve(weights, gain, *upstream, adjoint=True)
+                y = ctx.solver.solve(weights, gain, upstream[0], adjoint=True)
                 ctx.solver.factors = None
             by_weights = (gain * y) @ x.mT if ctx.needs_input_grad[0] else None
             by_gain = ((y.mT @ weights) * x.mT).sum() if ctx.needs_input_grad[1] else None

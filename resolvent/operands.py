@@ -48,7 +48,7 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def checked_gain(gain: Gain, like: Tensor, name: str = "gain") -> Gain:
-    """`gain` as a number, or a scalar tensor beside `like`. One outside [0, 1) is refused, or becomes NaN in a trace."""
+    """`gain` as a number, or a scalar tensor beside `like`. Outside [0, 1) it is refused, or is NaN in a trace."""
     if isinstance(gain, Tensor):
         if gain.numel() != 1:
             raise ValueError(f"{name} must be one number, not a tensor of shape {list(gain.shape)}.")
@@ -84,7 +84,7 @@ def check_mask(mask: Tensor | None, candidates: torch.Size) -> None:
     if mask.dtype != torch.bool:
         raise TypeError(f"mask must be boolean, True for a real candidate, not {mask.dtype}.")
     # [B, K] beside [B, heads, K] would broadcast along the wrong axis whenever B = heads.
-    aligned = mask.ndim in (1, len(candidates)) and mask.shape[-1] == candidates[-1]
+    aligned = mask.ndim in (1, len(candidates)) and mask.shape[-1:] == candidates[-1:]
     if not aligned or any(own != 1 and own != full for own, full in zip(mask.shape[:-1], candidates, strict=False)):
         raise ValueError(f"mask has shape {list(mask.shape)}, but the candidates have shape {list(candidates)}.")
 
@@ -107,6 +107,12 @@ def drop_pairs(matrix: Tensor, mask: Tensor | None) -> Tensor:
 
 def fill_masked(scores: Tensor, mask: Tensor | None, value: float) -> Tensor:
     return scores if mask is None else scores.where(mask, value)
+
+
+def chosen_first(chosen: Tensor) -> Tensor:
+    """Indices [..., n] that cover every True in `chosen` [..., K], with n as small as can be. A trace keeps all K."""
+    fixed = is_tracing() or chosen.is_meta or chosen.numel() == 0
+    return chosen.byte().topk(chosen.shape[-1] if fixed else max(1, int(chosen.sum(-1).max()))).indices
 
 
 def candidate_rows(mask: Tensor | None, **named: Tensor) -> list[Tensor]:

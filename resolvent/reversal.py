@@ -115,7 +115,7 @@ class ReversalAttention(nn.Module):
         if self.mode == "project":
             return output, output.new_zeros(())
         penalties = self.reversal.penalty(P, by_head).mean(1)  # [B], 0 for a sequence that is all padding
-        return output, penalties.mean() if mask is None else penalties.sum() / by_head.any(-1).sum().clamp_min(1)
+        return output, penalties.mean() if by_head is None else penalties.sum() / by_head.any(-1).sum().clamp_min(1)
 
     def attention(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """The matrices that `forward` applies, [B, heads, K, K]."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from resolvent.hull import hull_angle_share
-from resolvent.operands import check_count, episodes_per_chunk, fill_masked, working_dtype
+from resolvent.operands import check_count, check_mask, episodes_per_chunk, fill_masked, working_dtype
 from resolvent.ranker import Ranker
 
 
@@ -101,6 +101,7 @@ class Lin1(Ranker):
 
 def lin1(distance: Tensor, spread: Tensor, radius: float | Tensor, mask: Tensor | None = None) -> Tensor:
     """Φ((r − d)/s): the chance of ending within `radius` of the goal, to first order in the start error."""
+    check_mask(mask, distance.shape)
     dtype = working_dtype(distance, spread)
     distance, spread = fill_masked(distance.to(dtype), mask, 0), fill_masked(spread.to(dtype), mask, 1)
     return fill_masked(torch.special.erfc(-math.sqrt(0.5) * _standard_margin(distance, spread, radius)) / 2, mask, 0)
