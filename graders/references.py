@@ -33,8 +33,8 @@ def train_references(bed: Bed, training: TrainingSet, cache: Cache, crew: Crew, 
             raise SandboxError(f"The reference ranker {name} could not be trained. {rejection}") from None
 
     references = {}
-    for name in dict.fromkeys((CONTROL, *bed.terms.pool)):
-        member = load_candidate(REFERENCES / name)
+    for folder in dict.fromkeys(REFERENCES / entry for entry in (CONTROL, *bed.terms.pool)):  # or an absolute path
+        name, member = folder.name, load_candidate(folder)
         key = (bed.cache_key, member.digest, inside_digest(), limits.seeds)
         file = cache.file(f"{bed.family} reference {name}", key, partial(fit, name, member))
         references[name] = msgspec.msgpack.decode(file.read_bytes(), type=list[Model])
