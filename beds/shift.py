@@ -22,7 +22,7 @@ class Shift(Bed):
     terms: ClassVar = Terms(
         numbers=20_000,
         flops=2_000_000,
-        recipe=Recipe(steps=400, batch=128, learning_rate=2e-2, learning_rates=(1e-4, 1e-1), emphasis=8),
+        recipe=Recipe(steps=400, batch=128, learning_rate=1.5e-2, learning_rates=(1e-4, 1e-1), emphasis=6),
         training_episodes=51_200,
         test_episodes=8192,
         floor_margin=0.002,

@@ -11,7 +11,7 @@ from torch.optim.adamw import adamw
 Objective = Literal["hit", "success", "cost"]
 Ranker = Callable[..., Tensor | tuple[Tensor, Tensor]]
 
-WARM_UP = 0.1  # share of the steps
+WARM_UP = 0.3  # share of the steps; with less, attention heads stall on some seeds
 MAX_GRADIENT_NORM = 1.0
 MAX_SKIPPED = 0.1  # share of the steps whose gradient may be non-finite
 SHARPNESS_RATE = 5.0  # the temperature must travel far in few steps when scores are bounded
