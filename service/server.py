@@ -59,8 +59,9 @@ def _listen(settings: Settings) -> socket.socket:
     try:
         return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
     except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
         raise SetupError(
-            f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. Choose another with --port."
+            f"Cannot listen on {settings.host}, port {settings.port}: {cause}. Choose another with --host or --port."
         ) from None
 
 

@@ -164,12 +164,12 @@ def test_under_celery_jobs_outlive_workers_redis_and_postgresql(start, postgres,
     assert survivor.process.wait(30) == 0
 
 
-@pytest.mark.usefixtures("_docker")
-def test_a_server_that_could_not_work_refuses_to_start_with_the_cause(start):
+def test_a_server_that_could_not_work_refuses_to_start_with_the_cause(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/nothing")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         refusals = {
             "Cannot listen": start("serve", port=taken.getsockname()[1]),
-            "daedalus-no-such-image": start("serve", **NO_IMAGE),
+            "Nothing is graded without a sandbox": start("serve", sandbox="docker"),
         }
         for cause, daemon in refusals.items():
             assert daemon.process.wait(120) != 0
