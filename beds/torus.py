@@ -78,11 +78,16 @@ class Torus(Bed):
         """The chance [N, K] that each candidate succeeds."""
         return torus_world.posterior(starts, self.lead, self.noise, rng, draws)
 
-    def _features(self, starts: Doubles) -> Floats:
+    def linearise(self, starts: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+        """The predicted offset [N, K, 2] from the goal, and the derivatives of it and of its length in the noise."""
         offset = torus_world.roll(starts, self.lead)
         blur = self.noise * torus_world.jacobian(starts, self.lead)
-        distance = np.linalg.norm(offset, axis=-1)
-        spread = np.linalg.norm(np.einsum("nki,nkij->nkj", offset, blur), axis=-1) / distance
+        direction = offset / np.linalg.norm(offset, axis=-1, keepdims=True)
+        return offset, blur, np.einsum("nki,nkij->nkj", direction, blur)
+
+    def _features(self, starts: Doubles) -> Floats:
+        offset, blur, slope = self.linearise(starts)
+        distance, spread = np.linalg.norm(offset, axis=-1), np.linalg.norm(slope, axis=-1)
         margin = (RADIUS - distance) / spread
         # The end's error has covariance blur·blurᵀ. As a complex number, its long axis is at half of this angle.
         axis = np.square(blur[..., 0, :] + 1j * blur[..., 1, :]).sum(-1)
