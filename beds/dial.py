@@ -41,7 +41,7 @@ class Dial(Bed):
     terms: ClassVar = Terms(
         numbers=70_000,
         flops=16_000_000,
-        recipe=Recipe(steps=1000, batch=24, learning_rate=1e-2, learning_rates=(1e-4, 1e-1), emphasis=2),
+        recipe=Recipe(steps=1000, batch=24, learning_rate=1e-2, learning_rates=(1e-4, 1e-1)),
         training_episodes=12_000,
         test_episodes=2048,
         floor_margin=0.001,

@@ -50,18 +50,18 @@ def start_errors(normals: Floats, sigma: float, share: float) -> Floats:
 
 
 def posterior(
-    start: Floats, plans: Floats, goal: Floats, sigma: float, share: float, rng: np.random.Generator, effort: int = 1
+    start: Floats, plans: Floats, goal: Floats, sigma: float, share: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Each candidate's chance of ending nearest the goal, and its mean distance, both [N, K].
 
-    `start` and `goal` are [N, 8], and `plans` [N, K, 5, 4]. An `effort` of 1 is as exact as 2,048 plain draws.
+    `start` and `goal` are [N, 8], and `plans` [N, K, 5, 4]. The result is more exact than that of 2,048 plain draws.
     """
-    if share == 1:  # in 8 dimensions, and not in 512, spreading the draws halves their variance
-        errors = sigma * spread_normals((BLOCKS, effort, 1), STATE, rng)
+    if share == 1:  # with one error for all, spreading halves the variance, so one set of draws does the work of two
+        errors = sigma * spread_normals((BLOCKS, 1), STATE, rng)
     else:
-        normals = spread_normals((BLOCKS * 2 * effort, 1 + plans.shape[1]), STATE, rng)
+        normals = spread_normals((2 * BLOCKS, 1 + plans.shape[1]), STATE, rng)
         errors = start_errors(normals, sigma, share)
-    errors = errors.reshape(-1, errors.shape[-3], SPREAD // LANES, LANES, STATE).transpose(0, 2, 1, 4, 3)
+    errors = errors.reshape(*errors.shape[:2], SPREAD // LANES, LANES, STATE).transpose(0, 2, 1, 4, 3)
     errors = errors.reshape(BLOCKS, -1, errors.shape[2], STATE * LANES)  # block, batch, candidate or 1, state × lane
     start, plans, goal, errors = (np.ascontiguousarray(array, np.float32) for array in (start, plans, goal, errors))
     chances, distances = np.zeros((2, *plans.shape[:2]), np.float32)

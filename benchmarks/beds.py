@@ -1,0 +1,112 @@
+"""By bed: the first preparation, a warm verdict on the best reference, the worker's memory, and the pool's scores."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from beds.bed import REFERENCES, Bed
+from beds.cache import Cache
+from beds.registry import BEDS, find_bed
+from benchmarks import harness
+from graders.candidate import load_candidate
+from graders.grader import Grader
+from graders.settings import GraderSettings
+from graders.verdict import Verdict
+
+Row = list[str]
+
+
+@contextmanager
+def watching_memory() -> Iterator[Callable[[], float]]:
+    """Gives the peak in GB of this process and its local sandboxes, with shared pages counted once."""
+    peak, done = 0, threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(1):
+            total = 0
+            for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    try:
+                        total += process.memory_full_info().pss
+                    except psutil.AccessDenied:  # a confined process hides its pages; this overcounts
+                        total += process.memory_info().rss
+            peak = max(peak, total)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda: peak / 1e9
+    finally:
+        done.set()
+
+
+def measure(bed: Bed, settings: GraderSettings) -> tuple[Row, list[Row]]:
+    verdicts: list[Verdict] = []
+    with watching_memory() as peak, Grader(settings) as grader:
+        preparation = harness.seconds(lambda: grader.warm(bed))
+        pool = grader.pool_scores(bed)
+        best = max(pool, key=lambda name: pool[name].ns or 0)
+        candidate = load_candidate(REFERENCES / best)
+        grader.warm(bed)
+        seconds = harness.seconds(lambda: verdicts.append(grader.grade(candidate, bed).verdict))
+    verdict, fixed = verdicts[0], pool[best]
+    fresh = f"{verdict.score.ns:.3f}" if verdict.score and verdict.score.ns else "none"
+    costs = [bed.name, f"{preparation:.0f}", best, f"{seconds:.1f}", str(verdict.outcome), fresh, f"{peak():.2f}"]
+    scores = [[bed.name, "distance", f"{fixed.floor:.4f}", "0", "", f"{fixed.floor_regret:.3f}"]]
+    for name, score in pool.items():
+        shares = ("" if share is None else f"{share:.3f}" for share in (score.closure, score.ns))
+        scores.append([bed.name, name, f"{score.value:.4f}", *shares, f"{score.regret:.3f}"])
+    return costs, [*scores, [bed.name, "Bayes", f"{fixed.ceiling:.4f}", "1", "1", ""]]
+
+
+def hops(cache: Cache) -> Iterator[Row]:
+    """Chain's question: the same ranker, with its messages cut off after a few hops or not at all."""
+    import torch
+
+    from beds.references.relay.candidate import Relay
+    from resolvent.training import train
+
+    torch.set_num_threads(1)
+    bed = find_bed("chain")
+    training, exam = bed.training_set(cache), bed.draw_exam(16_384, np.random.default_rng(1), cache)
+    recipe = {name: value for name, value in vars(bed.terms.recipe).items() if name != "learning_rates"}
+    floor, ceiling = exam.expected[:, 0].mean(), exam.expected.max(1).mean()
+    for limit in (0, 1, 2, 4, None):
+        closures = []
+        for seed in range(2):
+            torch.manual_seed(seed)
+            ranker = Relay(list(bed.features), limit)
+            data = torch.from_numpy(training.features), torch.from_numpy(training.expected)
+            train(ranker, list(ranker.parameters()), *data, objective=bed.objective, seed=seed, **recipe)
+            with torch.no_grad():
+                picks = ranker(torch.from_numpy(exam.features)).argmax(1, keepdim=True).numpy()
+            closures.append((np.take_along_axis(exam.expected, picks, 1).mean() - floor) / (ceiling - floor))
+        yield ["all" if limit is None else str(limit), ", ".join(f"{closure:.3f}" for closure in closures)]
+
+
+def main() -> None:
+    options = harness.parser(__doc__)
+    options.add_argument("--beds", nargs="+", default=list(BEDS), help="dial and dial-cost take minutes")
+    options.add_argument("--data", type=Path, help="a data folder to keep; by default an empty one for each bed")
+    options.add_argument("--hops", action="store_true", help="only compare one hop with the resolvent, on chain")
+    arguments = options.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.hops:
+            return harness.print_table(["Hops", "Closure, by seed"], hops(Cache(Path(scratch))))
+        results = [
+            measure(find_bed(name), GraderSettings(data=arguments.data or Path(scratch, str(number))))
+            for number, name in enumerate(arguments.beds)
+        ]
+    columns = ["Bed", "Preparation, s", "Best reference", "Its verdict, s", "Outcome", "NS on fresh seeds", "Peak GB"]
+    harness.print_table(columns, [costs for costs, _ in results])
+    columns = ["Bed", "Ranker", "Score", "Closure", "NS", "Regret"]
+    return harness.print_table(columns, [row for _, scores in results for row in scores])
+
+
+if __name__ == "__main__":
+    main()
