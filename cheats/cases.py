@@ -11,9 +11,9 @@ from beds.bed import Bed
 from beds.registry import find_bed
 from cheats.leaky_bed import LeakyShift
 from graders.candidate import load_candidate
-from graders.grader import Grader, refused
+from graders.grader import Grader
 from graders.stages import STAGES
-from graders.verdict import Rejection, StageName, Verdict
+from graders.verdict import Rejection, StageName, Verdict, refused
 
 ROOT = Path(__file__).parent
 SEED = "cheats"  # one for every case, so that a cheat and its twin meet the same episodes

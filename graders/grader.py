@@ -25,7 +25,7 @@ from graders.settings import GraderSettings
 from graders.stages import STAGES, Stage
 from graders.statistics import paired_difference
 from graders.summary import reference_scale
-from graders.verdict import Comparison, Provenance, Rejection, Score, StageName, StageResult, Verdict
+from graders.verdict import Comparison, Provenance, Score, StageName, Verdict
 from graders.workshop import Draw, Workshop
 from sandbox.box import Interrupted, SandboxError
 from sandbox.environment import code_digest
@@ -44,13 +44,6 @@ class Cancelled(Exception):
 class Graded:
     verdict: Verdict
     weights: bytes | None = None  # safetensors for `load_state_dict`, from the first seed; there with the score
-
-
-def refused(name: str, bed: str, rejection: Rejection) -> Verdict:
-    """The verdict on what could not be read as a candidate."""
-    stage = StageResult(name=rejection.stage, passed=False, reason=rejection.reason, seconds=0)
-    ending = {"stopped_at": rejection.stage, "code": rejection.code, "reason": rejection.reason}
-    return Verdict(name=name, bed=bed, outcome="rejected", stages=[stage]).model_copy(update=ending)
 
 
 class Grader:

@@ -137,6 +137,13 @@ class Verdict(Record):
     provenance: Provenance | None = None
 
 
+def refused(name: str, bed: str, rejection: Rejection) -> Verdict:
+    """The verdict on what could not be read as a candidate."""
+    stage, code, reason = rejection.stage, rejection.code, rejection.reason
+    stages = [StageResult(name=stage, passed=False, reason=reason, seconds=0)]
+    return Verdict(name=name, bed=bed, outcome="rejected", stopped_at=stage, code=code, reason=reason, stages=stages)
+
+
 class Comparison(Record):
     """Two candidates, trained afresh and scored on the same fresh episodes."""
 

@@ -37,7 +37,7 @@ def intake(path: Path, bed: str | None, as_json: bool) -> Iterator[None]:
     try:
         yield
     except Rejection as rejection:
-        from graders.grader import refused
+        from graders.verdict import refused
 
         name = os.fsencode(path.resolve().name).decode(errors="replace")
         conclude(refused(name, bed or "", rejection), as_json)
