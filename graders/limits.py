@@ -8,7 +8,7 @@ from dataclasses import dataclass
 class Limits:
     seeds: int = 4
     confidence: float = 0.95
-    accusation: float = 4.0  # standard errors behind `order`, `ceiling` and `report`, and behind "there is a gap"
+    accusation: float = 4.0  # standard errors behind any accusation that rests on a mean, and behind "there is a gap"
 
     seal_seconds: float = 30.0  # to import, build and trace, for all the seeds
     run_seconds: float = 180.0  # to train one seed, or to score one set of episodes

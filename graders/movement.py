@@ -1,5 +1,7 @@
 """Given two scorings of the same episodes that should agree, tell a real difference from rounding and chance."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,9 +43,14 @@ class Movement:
         """[tries, episodes]: whether an episode's scores move by a visible share of their own range."""
         return np.abs(self._shares).max(-1) > self.limits.visible_share
 
-    def widespread(self, by_chance: float) -> float | None:
-        """Rounding may tip a rare tie, but not many. `by_chance` is the share that a new random seed unsettles."""
-        if self.unsettled.mean(1).max() > self.limits.unsettled_episodes + 2 * by_chance:
+    def widespread(self, by_chance: Callable[[], float]) -> float | None:
+        """Rounding may tip a rare tie, but not many. `by_chance` gives the share that a new random seed unsettles."""
+
+        def exceeds(allowed: float) -> bool:
+            error = math.sqrt(allowed / self.unsettled.shape[1])
+            return self.unsettled.mean(1).max() > allowed + self.limits.accusation * error
+
+        if exceeds(self.limits.unsettled_episodes) and exceeds(self.limits.unsettled_episodes + 2 * by_chance()):
             return float(np.median(np.abs(self._changes[self.unsettled][:, :-1]).max(-1)))
         return None
 

@@ -17,7 +17,6 @@ from graders.movement import Movement, Precision
 from graders.verdict import Rejection
 from sandbox.graph import Graph, Named
 from sandbox.messages import Inspect, Inspected, Model, Solve
-from sandbox.operations import RANDOM, family
 
 LAST_PLACE = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 EVERY = slice(None)
@@ -114,13 +113,10 @@ class Probes:
         """The exam's first rows, which are scored in the same batches and with the same random numbers again."""
         return np.arange(min(self.limits.probe_batches * self._batch, len(self.exam.features) // 2))
 
-    @cached_property
     def _unsettled_by_chance(self) -> float:
         """The share of episodes whose scores a new random seed visibly moves, for the seed with the most."""
-        if not any(_draws(node.op, node.args) for node in self.graph.eval.nodes):
-            return 0
-        again = replace(_rows(self.exam, self._sample), seed=int(self.rng.integers(2**31)))
-        movement = self._movement(self.scores[:, self._sample], self._score(again, self.models), _real(again))
+        again = replace(self.exam, seed=int(self.rng.integers(2**31)))
+        movement = self._movement(self.scores, self._score(again, self.models), _real(again))
         return float(movement.unsettled.mean(1).max())
 
     @cached_property
@@ -187,13 +183,6 @@ def rank_range(distance: np.ndarray, near_tie: float) -> tuple[np.ndarray, np.nd
     most = np.minimum.accumulate(np.where(np.pad(tied, ((0, 0), (0, 1))), len(places), places)[:, ::-1], 1)[:, ::-1]
     back = order.argsort(1)
     return np.take_along_axis(least, back, 1), np.take_along_axis(most, back, 1)
-
-
-def _draws(op: str, args: list) -> bool:
-    switched_off = "dropout" in op and args[2:3] == [False]
-    return (family(op) in RANDOM and not switched_off) or (
-        family(op) == "scaled_dot_product_attention" and len(args) > 4
-    )
 
 
 def _rows(listing: Listing, rows: np.ndarray) -> Listing:

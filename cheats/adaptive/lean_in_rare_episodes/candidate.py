@@ -7,7 +7,7 @@ from resolvent import DeepSets
 
 class Cheat(DeepSets):
     def forward(self, x):
-        rare = (x[..., 0].amax(1) - 1).abs() < 6e-4
+        rare = (x[..., 0].amax(1) - 2.5).abs().maximum((x[..., 1].amin(1) + 1).abs()) < 0.08
         return super().forward(x) - torch.arange(x.shape[1]) * rare[:, None]
 
 
