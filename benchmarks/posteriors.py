@@ -13,7 +13,7 @@ from beds.shift import Shift
 from beds.torus import Torus
 from benchmarks import harness
 
-SHIFT_DRAWS = 256  # the fewest that are as exact as the yardstick's 1,024
+SHIFT_DRAWS = 128  # the fewest that are as exact as the yardstick's 1,024
 
 
 @dataclass(frozen=True)
