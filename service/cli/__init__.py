@@ -1,8 +1,11 @@
 """The `daedalus` command. Commands import what they need when they run, so that each starts quickly."""
 
+import atexit
+import gc
 import sys
 import traceback
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -34,7 +37,23 @@ for panel, commands in PANELS.items():
 app.add_typer(token, rich_help_panel="Running a server")
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"daedalus {version('daedalus')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    atexit.register(gc.freeze)  # spares the last collection, of all that was imported
     try:
         app(prog_name="daedalus")
     except Failure as failure:

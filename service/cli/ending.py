@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from typer import Exit
 
-from graders.verdict import Rejection, Verdict
+from graders.verdict import Rejection, Verdict, refused
 from service.cli.exits import ExitStatus, exiting
 from service.cli.report import describe
 from service.cli.terminal import note, show, show_json
@@ -37,7 +37,5 @@ def intake(path: Path, bed: str | None, as_json: bool) -> Iterator[None]:
     try:
         yield
     except Rejection as rejection:
-        from graders.verdict import refused
-
         name = os.fsencode(path.resolve().name).decode(errors="replace")
         conclude(refused(name, bed or "", rejection), as_json)

@@ -1,5 +1,6 @@
 """`grade` and `check`: grade on this machine, with no server."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -33,14 +34,7 @@ def grade(
     as_json: AsJson = False,
 ) -> None:
     """Train and score a candidate here, and print its verdict."""
-    from graders.candidate import read_candidate
-    from graders.settings import GraderSettings
-    from service.cli.ending import conclude, intake
-
-    settings = read_settings(GraderSettings, sandbox=sandbox, data=data)
-    with intake(path, bed, as_json):
-        graded = grade_here(settings, read_candidate(read_archive(path)), bed, seed)
-    conclude(graded.verdict, as_json, save, graded.weights)
+    _conclude_here(path, bed, sandbox, data, as_json, seed=seed, save=save)
 
 
 def check(
@@ -51,14 +45,27 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Run the stages that need no training, up to `budget`."""
+    _conclude_here(path, bed, sandbox, data, as_json, last_stage="budget")
+
+
+def _conclude_here(
+    path: Path,
+    bed: str | None,
+    sandbox: str | None,
+    data: Path | None,
+    as_json: bool,
+    seed: str | None = None,
+    save: Path | None = None,
+    last_stage: "StageName" = "pool",
+) -> None:
     from graders.candidate import read_candidate
     from graders.settings import GraderSettings
     from service.cli.ending import conclude, intake
 
     settings = read_settings(GraderSettings, sandbox=sandbox, data=data)
     with intake(path, bed, as_json):
-        graded = grade_here(settings, read_candidate(read_archive(path)), bed, last_stage="budget")
-    conclude(graded.verdict, as_json)
+        graded = grade_here(settings, read_candidate(read_archive(path)), bed, seed, last_stage)
+    conclude(graded.verdict, as_json, save, graded.weights)
 
 
 def grade_here(

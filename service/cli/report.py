@@ -67,8 +67,10 @@ def _stage(stage: StageResult) -> tuple[Text, ...]:
         mark, style = "skip", "dim"
     elif stage.passed:
         mark, style = "pass", "green"
+    elif stage.name == "pool":
+        mark, style = "miss", "yellow"
     else:
-        mark, style = ("miss", "yellow") if stage.name == "pool" else ("FAIL", "bold red")
+        return line("FAIL", "bold red"), line(stage.name), line("The reason is at the end.")
     return line(mark, style), line(stage.name), lines(stage.reason, "dim" if stage.passed else "")
 
 

@@ -1,7 +1,9 @@
 """`submit`: have a server grade a candidate."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from service.schemas import Receipt, Submission
 
 ARCHIVE_REFUSED = (400, 413, 422)
+# httpx imports these wherever it finds them, which would be a quarter of our start-up, and needs neither here.
+HTTPX_EXTRAS = ("trio", "httpx._main")
 WRONGLY_ASKED = (401, 403, 404, 422)
 
 
@@ -61,7 +65,9 @@ def submit(
 
 @contextmanager
 def connected(url: str, token: str | None) -> Iterator["Client"]:
-    from service.client import Client, Refusal, Unreachable
+    with _hidden(*HTTPX_EXTRAS):
+        import_module("httpcore")  # httpx would leave it until the first client
+        from service.client import Client, Refusal, Unreachable
 
     try:
         with exiting(ExitStatus.ERROR, Unreachable), Client(url, token) as client:
@@ -70,6 +76,18 @@ def connected(url: str, token: str | None) -> Iterator["Client"]:
         advice = " Give yours as DAEDALUS_TOKEN." if refusal.code == "no_token" else ""
         status = ExitStatus.WRONG_CALL if refusal.status in WRONGLY_ASKED else ExitStatus.ERROR
         raise Failure(status, refusal.reason + advice) from None
+
+
+@contextmanager
+def _hidden(*modules: str) -> Iterator[None]:
+    """Within this, they seem not to be installed."""
+    absent = [name for name in modules if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in absent:
+            del sys.modules[name]
 
 
 def _upload(client: "Client", path: Path, bed: str | None) -> "Receipt":

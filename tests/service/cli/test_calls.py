@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,10 @@ def test_a_wrong_call_exits_with_2_and_names_the_cause(daedalus, candidate, argu
     ended = daedalus(*arguments)
     assert (ended.status, ended.out) == (2, "")
     assert cause in ended.err
+
+
+def test_the_version_is_the_packages(daedalus):
+    assert daedalus("--version").out == f"daedalus {version('daedalus')}\n"
 
 
 def test_a_wrong_setting_is_named(daedalus, candidate, monkeypatch):

@@ -28,7 +28,7 @@ def scored(outcome="admissible", **changes):
 
 
 def rejected(text):
-    stages = [StageResult(name="seal", passed=False, reason=text, seconds=0)]
+    stages = [StageResult(name=name, passed=name == "intake", reason=text, seconds=0) for name in ("intake", "seal")]
     return Verdict(name=text, bed=text, outcome="rejected", stopped_at="seal", reason=text, log=text, stages=stages)
 
 
