@@ -43,6 +43,7 @@ services:
       <<: *settings
       DAEDALUS_PUBLISHED_ON_LOOPBACK: "true" # needs no tokens; remove this if you publish the port more widely
       NUMBA_CACHE_DIR: /tmp/numba
+      FORWARDED_ALLOW_IPS:
     ports: ["127.0.0.1:${DAEDALUS_PORT:-8000}:8000"]
     networks: [front, back]
     volumes: ["secrets:/secrets:ro"]
@@ -66,6 +67,7 @@ services:
     cap_add: [DAC_OVERRIDE]
     environment:
       <<: *settings
+      PYTHONWARNINGS: "ignore:You're running the worker with superuser" # Celery's; see above
       DAEDALUS_SANDBOX_IMAGE: &sandbox-image ${DAEDALUS_SANDBOX_IMAGE:-daedalus-sandbox}
     networks: [back]
     volumes:

@@ -25,6 +25,7 @@ from tests.stack.deployment import EXAMPLES, events, eventually, live_workers, r
 pytestmark = pytest.mark.stack
 
 SUBMISSIONS = int(os.environ.get("DRILL_SUBMISSIONS", 60))
+VERDICTS_BETWEEN_FAULTS = max(1, SUBMISSIONS // 10)
 RESUME_SECONDS = 60
 BACKLOG = 4  # unfinished submissions; it spreads the uploads over the drill, and keeps the workers busy
 
@@ -74,9 +75,9 @@ class Traffic:
         print(f"{time.monotonic() - self._began:5.0f} s, {len(self.first_verdicts):3} done: {news}")
 
     def fault(self, name):
-        """Waits for one more verdict first, so that each fault strikes a service that is at work."""
-        done = len(self.first_verdicts)
-        eventually("a verdict", lambda: len(self.first_verdicts) > done or self._sending.done(), seconds=600)
+        """Waits for more verdicts first, so that each fault strikes a service that is at work."""
+        due = len(self.first_verdicts) + VERDICTS_BETWEEN_FAULTS
+        eventually("verdicts", lambda: len(self.first_verdicts) >= due or self._sending.done(), seconds=1200)
         if self._sending.done():
             self._sending.result()
             pytest.fail(f"The submissions ran out before the fault: {name}")
