@@ -10,6 +10,7 @@ import json
 import multiprocessing
 import random
 import shutil
+import signal
 import socket
 import statistics
 import tempfile
@@ -52,6 +53,7 @@ def main() -> None:
     options.add_argument("--broker-url", help="Redis, to grade in a Celery worker")
     given = options.parse_args()
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the store, half a gigabyte, is removed
     with _service(given.database_url, given.broker_url) as (settings, url, processes):
         tokens = [admin.create_token(settings, owner) for owner in OWNERS]
         watcher = Client(url, tokens[0])
@@ -102,27 +104,29 @@ def _has_worker(url: str) -> bool:
 
 def _fill(settings: Settings, real: Submission, total: int) -> list[str]:
     """Every copy is an entry, which is the hardest case for the leaderboard. None of them would lead."""
-    template = Verdict.model_validate(real.model_dump())
-    report, ids, moment = template.model_dump_json(), [queue.new_id() for _ in range(total)], time.time()
-    done = {"kind": "grade", "bed": real.bed, "bed_digest": real.provenance.bed, "state": "done", "attempts": 1}
-    done |= {"outcome": real.outcome, "submitted_at": moment, "started_at": moment, "finished_at": moment}
+    verdict, moment = Verdict.model_validate(real.model_dump()), time.time()
+    job = Job(**real.model_dump(include={"id", "owner", "bed", "state", "outcome"}), kind="grade", candidate="")
+    job.bed_digest, job.submitted_at, job.finished_at = real.provenance.bed, moment, moment
+    job_row, report = job.model_dump(exclude={"number"}), verdict.model_dump_json()
+    standing = board.standing_for(job, verdict, False, moment).model_dump()
+    entry, ids = json.loads(standing["entry"]), [queue.new_id() for _ in range(total)]
     with Database(settings) as database:
         for start in range(0, total, BATCH):
-            jobs = [Job(id=id, owner=random.choice(OWNERS), candidate=id, **done) for id in ids[start : start + BATCH]]
-            standings = [board.standing_for(job, _weakened(template), False, moment).model_dump() for job in jobs]
-            job_rows = [job.model_dump(exclude={"number"}) for job in jobs]
+            rows: dict[type, list[dict]] = {Job: [], Report: [], Standing: []}
+            for id in ids[start : start + BATCH]:
+                own, closure = {"id": id, "owner": random.choice(OWNERS)}, random.uniform(0.1, 0.9)
+                shown = json.dumps(entry | own | {"score": entry["score"] | {"closure": closure}})
+                keys = {"owner": own["owner"], "candidate": id}
+                rows[Job].append(job_row | keys | {"id": id})
+                rows[Report].append({"job": id, "content": report})
+                rows[Standing].append(standing | keys | {"submission": id, "merit": closure, "entry": shown})
             with database.writing() as session:
-                session.connection().execute(insert(Job), job_rows)
-                session.connection().execute(insert(Report), [{"job": job.id, "content": report} for job in jobs])
-                session.connection().execute(insert(Standing), standings)
+                for table, batch in rows.items():
+                    session.connection().execute(insert(table), batch)
         with database.writing() as session:
             for owner in OWNERS:
                 board.choose_shown(session, real.provenance.bed, True, owner)
     return ids
-
-
-def _weakened(verdict: Verdict) -> Verdict:
-    return verdict.model_copy(update={"score": verdict.score.model_copy(update={"closure": random.uniform(0.1, 0.9)})})
 
 
 def _keep_submitting(client: Client, folder: Path, finished: list[Submission]) -> None:

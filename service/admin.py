@@ -3,7 +3,7 @@
 import socket
 
 from service.settings import Settings
-from service.store import tokens, workers
+from service.store import regrades, tokens, workers
 from service.store.database import Database
 from service.store.tokens import TokenError, TokenInfo
 
@@ -30,11 +30,10 @@ def revoke_token(settings: Settings, which: str) -> list[TokenInfo]:
 def regrade(settings: Settings, bed: str) -> int:
     """Queue a bed's entries to be graded again on its present version, and count them. Raises `UnknownBed`."""
     from service.catalogue import Catalogue  # the beds are slow to import, and nothing else here needs them
-    from service.store import board
 
     found = Catalogue(settings).find(bed)
     with Database(settings) as database, database.writing() as session:
-        return board.regrade(session, found.name, found.digest)
+        return regrades.plan(session, found.name, found.digest)
 
 
 def worker_is_healthy(settings: Settings) -> bool:

@@ -1,7 +1,9 @@
 """The server: the API and its pages, with an embedded worker unless there is a broker."""
 
+import gc
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
@@ -18,6 +20,8 @@ from service.web.access import reachable_only_from_here
 from service.web.app import create_app
 from service.web.context import Context
 
+GIL_SECONDS = 0.0005  # a request needs the GIL dozens of times, and by default a busy thread keeps it for 5 ms
+
 log = structlog.get_logger()
 
 
@@ -32,7 +36,10 @@ def serve(settings: Settings) -> None:
         database = stack.enter_context(Database(settings))
         context = Context(settings, database, catalogue, _start_workers(settings, database, stack))
         _announce(context, listener)
-        _Server(context).run([listener])
+        server = _Server(context)
+        gc.freeze()  # or each full collection walks all that was imported, while requests wait
+        sys.setswitchinterval(GIL_SECONDS)
+        server.run([listener])
 
 
 class _Server(uvicorn.Server):

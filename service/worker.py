@@ -27,6 +27,7 @@ POLL_SECONDS = 1  # how long a lost message delays a job
 FAULT_PAUSE_SECONDS = 2
 SWEEP_SECONDS = 60
 STOP_SECONDS = 8  # Docker kills after 10
+INTERRUPTED = Fault("grader_failed", "Grading was interrupted.")
 
 log = structlog.get_logger()
 
@@ -126,9 +127,9 @@ class Worker:
             self._store(attempt, ending)
         finally:
             self._heartbeat.attempt = None
-        if isinstance(ending, Fault) or self._heartbeat.fault:
+        if self._heartbeat.fault or (isinstance(ending, Fault) and ending is not INTERRUPTED):
             self._close_grader()  # start afresh, and find out whether this worker can grade at all
-        elif grader and ending and isinstance(ending.report, Verdict) and ending.report.score:
+        elif grader and isinstance(ending, Result) and isinstance(ending.report, Verdict) and ending.report.score:
             self._survey(find_bed(attempt.job.bed), grader)
         return True
 
@@ -175,7 +176,7 @@ class Worker:
             archives = [views.archive(session, candidate) for candidate in (job.candidate, job.rival) if candidate]
             return Attempt(job, archives, results.blank_report(session, job))
 
-    def _try(self, attempt: Attempt, grader: Grader | None) -> Result | Fault | None:
+    def _try(self, attempt: Attempt, grader: Grader | None) -> Result | Fault:
         job = attempt.job
         log.info("job started", job=job.id, kind=job.kind, owner=job.owner, bed=job.bed, attempt=job.attempts)
         if grader is None:
@@ -183,11 +184,11 @@ class Worker:
         try:
             return jobs.perform(attempt, grader)
         except Cancelled:
-            return None
+            return INTERRUPTED
         except Exception as error:
             return _fault(error)
 
-    def _store(self, attempt: Attempt, ending: Result | Fault | None) -> None:
+    def _store(self, attempt: Attempt, ending: Result | Fault) -> None:
         """Outlast a restart of the database. If the write is lost even so, the lease lapses and the job runs again."""
         deadline = time.monotonic() + self._settings.lease_seconds
         while True:
@@ -200,7 +201,7 @@ class Worker:
                 log.info(event, job=attempt.job.id, seconds=round(time.monotonic() - attempt.began, 2), **facts)
                 return
 
-    def _write_ending(self, attempt: Attempt, ending: Result | Fault | None) -> tuple[str, dict[str, str | None]]:
+    def _write_ending(self, attempt: Attempt, ending: Result | Fault) -> tuple[str, dict[str, str | None]]:
         with self._database.writing() as session:
             job = queue.still_held(session, attempt.job)
             if job is None:
@@ -208,7 +209,7 @@ class Worker:
             if isinstance(ending, Result):
                 results.finish(session, job, ending)
                 return "job done", {"outcome": job.outcome, "code": ending.report.code}
-            if ending is None or self._stopping.is_set():
+            if self._stopping.is_set():
                 results.hand_back(session, job)
                 return "job handed back", {}
             results.fail(session, self._settings, job, ending)

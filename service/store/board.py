@@ -4,10 +4,11 @@ The best of many tries is mostly luck. So an entry that would lead is not ranked
 fresh draw, and that second figure stands. The verdict itself never changes.
 """
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 
-from sqlalchemy import ColumnElement, false, insert, true
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, false, true
 from sqlmodel import Session, col, func, select, update
 
 from graders.verdict import Score, Verdict
@@ -19,6 +20,7 @@ from service.store.tables import SERVICE, BedVersion, Job, Standing
 SHOWN_PER_OWNER = 10
 CONFIRM_AGAIN_SECONDS = 600  # after our own faults have ended a confirmation
 
+ENTRIES = TypeAdapter(list[Entry])
 BEST_FIRST = col(Standing.merit).desc()
 IS_CONFIRMED = col(Standing.confirmed) == true()
 IS_SHOWN = col(Standing.shown) == true()
@@ -78,37 +80,19 @@ def standing_for(submission: Job, verdict: Verdict, confirmed: bool, moment: flo
 
 
 def choose_shown(session: Session, digest: str, learned: bool, owner: str) -> None:
-    """Each owner's best few, so that one owner's flood cannot push the others off the board."""
-    owned = (*_on_board(digest, learned), col(Standing.owner) == owner)
-    best = select(Standing.candidate).where(*owned).order_by(BEST_FIRST)
-    chosen = [*session.exec(best.limit(SHOWN_PER_OWNER))]
-    chosen += session.exec(best.where(IS_CONFIRMED).limit(1))
-    session.exec(update(Standing).where(*owned, IS_SHOWN).values(shown=False))
-    session.exec(update(Standing).where(*owned, col(Standing.candidate).in_(chosen)).values(shown=True))
+    """Each owner's best few, so that one owner's flood cannot push the others off the board, and the leader."""
+    board, is_owned = _on_board(digest, learned), col(Standing.owner) == owner
+    session.exec(update(Standing).where(*board, is_owned, IS_SHOWN).values(shown=False))
+    best = select(Standing).where(*board).order_by(BEST_FIRST)
+    for chosen in (best.where(is_owned).limit(SHOWN_PER_OWNER), best.where(IS_CONFIRMED).limit(1)):
+        for standing in session.exec(chosen).all():
+            standing.shown = True
 
 
 def resume_confirmations(session: Session) -> None:
     """Take up again the confirmations that our own faults ended."""
     for version in session.exec(select(BedVersion)).all():
         _confirm_next(session, version.bed, version.digest)
-
-
-def regrade(session: Session, bed: str, digest: str) -> int:
-    """Queue every submission that ever earned a place on the bed, in any version."""
-    under_way = set(session.exec(select(Job.subject).where(queue.IS_UNFINISHED, Job.kind == "regrade")))
-    earned = select(Job.owner, Job.candidate, Job.id).where(Job.kind == "grade", Job.bed == bed)
-    earned = earned.where(col(Job.outcome).in_(RANKED_OUTCOMES)).order_by(col(Job.number))
-    latest = {(owner, candidate): id for owner, candidate, id in session.exec(earned)}
-    due = [(candidate, id) for (_, candidate), id in latest.items() if id not in under_way]
-    shared = Job(id="", kind="regrade", owner=SERVICE, bed=bed, bed_digest=digest, candidate="", submitted_at=0)
-    row = shared.model_dump(exclude={"number"}) | {"submitted_at": now(session)}
-    rows = [
-        row | {"id": queue.new_id(), "candidate": candidate, "subject": id, "turn": turn}
-        for turn, (candidate, id) in enumerate(due, queue.next_turn(session, SERVICE))
-    ]
-    if rows:
-        session.connection().execute(insert(Job), rows)
-    return len(rows)
 
 
 def store_reference(session: Session, bed: str, digest: str, reference: Reference) -> None:
@@ -122,22 +106,24 @@ def references(session: Session, bed: str) -> dict[str, Reference]:
 
 
 def read(session: Session, bed: str, digest: str, objective: Objective) -> Leaderboard:
-    shown = select(Standing.learned, Standing.entry).where(IS_SHOWN)
-    rows = session.exec(shown.where(Standing.bed_digest == digest)).all()
+    # One row a board: SQLite gives up the GIL at every row, and an embedded worker may be slow to return it.
+    shown = select(Standing.learned, func.aggregate_strings(col(Standing.entry), ",")).group_by(col(Standing.learned))
+    stored = dict(session.exec(shown.where(IS_SHOWN, Standing.bed_digest == digest)).all())
     versions = references(session, bed)
     return Leaderboard(
         bed=bed,
         digest=digest,
         objective=objective,
         reference=versions.pop(digest, None),
-        entries=_ranked(entry for learned, entry in rows if learned),
-        rules=_ranked(entry for learned, entry in rows if not learned),
+        entries=_ranked(stored.get(True, "")),
+        rules=_ranked(stored.get(False, "")),
         other_versions=sorted(versions),
     )
 
 
-def _ranked(stored: Iterable[str]) -> list[Entry]:
-    entries = list(map(Entry.model_validate_json, stored))
+@lru_cache(maxsize=16)
+def _ranked(stored: str) -> list[Entry]:
+    entries = ENTRIES.validate_json(f"[{stored}]")
     entries.sort(key=lambda entry: (-merit(entry.score), not entry.confirmed, entry.graded_at))
     leader = next((place for place, entry in enumerate(entries) if entry.confirmed), len(entries))
     ranked = [entry.model_copy(update={"rank": rank}) for rank, entry in enumerate(entries[leader:], 1)]

@@ -9,6 +9,7 @@ from typing import Any, Self
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
+from filelock import FileLock
 from sqlalchemy import URL, Double, Engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, InternalError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
@@ -113,10 +114,12 @@ def _engine(url: URL) -> Engine:
     if not file.exists():
         file.touch(mode=0o600)  # it holds every owner's code
     engine = create_engine(url, connect_args={"timeout": 30}, **options)
-    event.listen(engine, "connect", _tune_sqlite)
+    event.listen(engine, "connect", _make_durable)
+    # Under WAL, readers never wait for the writer. Of two that switch to it at once, one would fail and not wait.
+    with FileLock(f"{file}.lock"), engine.connect() as connection:
+        connection.execute(text("PRAGMA journal_mode = WAL"))
     return engine
 
 
-def _tune_sqlite(connection: Any, record: object) -> None:
-    connection.execute("PRAGMA journal_mode = WAL")  # readers never wait for the writer
+def _make_durable(connection: Any, record: object) -> None:
     connection.execute("PRAGMA synchronous = FULL")  # a submission that got its 202 outlives a power cut

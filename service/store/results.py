@@ -7,7 +7,7 @@ from sqlmodel import Session
 from graders.verdict import Verdict
 from service.schemas import ComparisonResult, Refusal
 from service.settings import Settings
-from service.store import board, queue
+from service.store import board, queue, regrades
 from service.store.tables import Job, Report, Weights
 
 
@@ -47,6 +47,8 @@ def finish(session: Session, job: Job, result: Result) -> None:
     if job.kind == "grade" and result.weights is not None:
         session.add(Weights(job=job.id, content=result.weights))
     board.record(session, job, report)
+    if job.kind == "regrade":
+        regrades.top_up(session)
 
 
 def fail(session: Session, settings: Settings, job: Job, fault: Fault) -> None:

@@ -27,7 +27,7 @@ class Job(SQLModel, table=True):
     candidate: str
     rival: str | None = None  # the second candidate of a comparison
     subject: str | None = None  # the submission whose entry is confirmed or regraded
-    state: str = "queued"
+    state: str = "queued"  # one of the API's states, or for a regrade that is not yet in the queue, "planned"
     turn: int = 0
     attempts: int = 0
     lease: str | None = None
@@ -64,7 +64,7 @@ class Standing(SQLModel, table=True):
     __table_args__ = (
         Index("standing_leaders", "bed_digest", "learned", "confirmed", "merit"),
         Index("standing_owners", "bed_digest", "learned", "owner", "merit"),
-        Index("standing_shown", "shown", "bed_digest"),
+        Index("standing_shown", "shown", "bed_digest", "learned", "owner"),
     )
 
     bed_digest: str = Field(primary_key=True)

@@ -22,7 +22,7 @@ from service.schemas import (
     Submission,
     SubmissionPage,
 )
-from service.store import admission, board, queue, results, views, workers
+from service.store import admission, board, queue, regrades, results, views, workers
 from service.store.tokens import OWNER_PATTERN
 from service.web import uploads
 from service.web.access import Who
@@ -204,7 +204,7 @@ def regrade(context: Service, caller: Who, bed: BedName) -> Regrade:
         raise _operator_only("have a bed graded again")
     found = _offered(context, bed)
     with context.database.writing() as session:
-        queued = board.regrade(session, found.name, found.digest)
+        queued = regrades.plan(session, found.name, found.digest)
     context.wake_workers()
     return Regrade(queued=queued)
 

@@ -11,7 +11,7 @@ from graders.verdict import Rejection
 from service.schemas import Refusal
 from service.store.database import OUTAGES
 from service.web import pages
-from service.web.text import SafeJSON
+from service.web.text import SafeJSON, spell_out
 
 HTTP_CODES = {404: "not_found", 405: "wrong_method", 408: "too_slow", 413: "too_large"}
 
@@ -29,7 +29,7 @@ async def _answer(request: Request, error: Exception) -> Response:
     if pages.is_for_browser(request.scope):
         response = pages.refusal(request, refusal)
     else:
-        response = SafeJSON({"code": refusal.code, "reason": refusal.reason}, refusal.status)
+        response = SafeJSON({"code": refusal.code, "reason": spell_out(refusal.reason)}, refusal.status)
     response.headers.update(getattr(error, "headers", None) or {})
     if refusal.retry_after is not None:
         response.headers["Retry-After"] = str(refusal.retry_after)

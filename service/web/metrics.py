@@ -53,7 +53,7 @@ def _totals(session: Session) -> Iterator[Metric]:
     ]
     keys = (col(Job.kind), col(Job.bed), func.coalesce(Job.outcome, Job.state))
     sums = (func.count(), func.sum(Job.attempts), func.sum(col(Job.finished_at) - col(Job.started_at)))
-    totals = select(*keys).add_columns(*sums).where(~queue.IS_UNFINISHED).group_by(*keys)
+    totals = select(*keys).add_columns(*sums).where(col(Job.finished_at).is_not(None)).group_by(*keys)
     for kind, bed, outcome, *figures in session.connection().execute(totals):
         for family, figure in zip(families, figures, strict=True):
             family.add_metric([kind, bed, outcome], figure or 0)

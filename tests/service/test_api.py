@@ -7,6 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from graders.archive import MAX_ARCHIVE_BYTES
 from graders.candidate import read_candidate
+from service import admin
 from service.web import envelope
 from tests.service.samples import HOSTILE, SOURCE, archive, end, enter, take, tar
 
@@ -60,6 +61,13 @@ def test_what_cannot_be_graded_is_refused_at_once_with_the_cause(site):
         answer = site.http.post("/submit", **request)
         assert (answer.status_code, cause in answer.json()["reason"]) == (status, True), answer.text
     assert site.client.health().queued == 0
+
+
+def test_odd_headers_do_not_cost_a_receipt(site):
+    token = admin.create_token(site.settings, "ada")
+    for headers in ({"Host": "[::"}, {"Host": ""}, {"Host": b"\xff"}, {"Cookie": b"daedalus_token=\xff; ="}):
+        answer = site.http.post("/submit", content=archive(), headers=headers | {"Authorization": f"Bearer {token}"})
+        assert answer.status_code == 202, headers
 
 
 def test_a_body_over_the_limit_is_refused_whether_or_not_it_declares_its_length(site):

@@ -3,7 +3,7 @@ import pytest
 from service import admin
 from service.client import Refusal
 from service.schemas import Reference
-from service.store import board
+from service.store import board, regrades
 from tests.service.samples import HOSTILE, archive, end, enter, fail, score, take
 
 
@@ -107,6 +107,26 @@ def test_versions_of_a_bed_never_rank_together_and_a_regrade_carries_entries_ove
     assert ranking(site.client, version="sha256:old") == [(1, 0.99)]
     assert site.client.leaderboard(version="sha256:old").reference == reference
     assert not site.client.submit(archive("old")).repeated
+
+
+def test_a_large_regrade_goes_through_the_queue_a_few_at_a_time_and_misses_none(site, monkeypatch):
+    monkeypatch.setattr(regrades, "AT_ONCE", 2)
+    for number in range(5):
+        enter(site, site.client, f"entry {number}", 0.9)
+    assert site.client.regrade("shift").queued == 5
+    assert site.client.health().queued == 2
+    while job := take(site):
+        end(site, job, 0.5)
+    assert ranking(site.client) == [(rank, 0.5) for rank in range(1, 6)]
+
+
+def test_the_leader_stays_shown_beneath_its_owners_flood_of_unconfirmed_entries(site):
+    enter(site, site.client, "leader", 0.5)
+    for number in range(board.SHOWN_PER_OWNER + 1):
+        site.client.submit(archive(f"flood {number}"))
+    for _ in range(board.SHOWN_PER_OWNER + 1):
+        end(site, next(job for job in iter(lambda: take(site), None) if job.kind == "grade"), 0.9)
+    assert ranking(site.client) == [(1, 0.5)] + [(None, 0.9)] * board.SHOWN_PER_OWNER
 
 
 def test_only_the_operator_may_regrade_and_it_costs_users_nothing(make_site):

@@ -54,7 +54,7 @@ def upgrade() -> None:
     )
     op.create_index("standing_leaders", "standing", ["bed_digest", "learned", "confirmed", "merit"])
     op.create_index("standing_owners", "standing", ["bed_digest", "learned", "owner", "merit"])
-    op.create_index("standing_shown", "standing", ["shown", "bed_digest"])
+    op.create_index("standing_shown", "standing", ["shown", "bed_digest", "learned", "owner"])
     op.create_table(
         "bedversion",
         Column("digest", String, primary_key=True),
