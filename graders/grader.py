@@ -47,10 +47,13 @@ class Graded:
 
 
 class Grader:
-    """Raises `SandboxError` if no sandbox can work here. Make it after any fork, and close it after use."""
+    """Raises `SandboxError` if no sandbox can work here. Make it after any fork, and close it after use.
 
-    def __init__(self, settings: GraderSettings, limits: Limits = LIMITS) -> None:
-        self._settings, self._limits = settings, limits
+    Without `keep_warm`, it starts no sandboxes for a next job.
+    """
+
+    def __init__(self, settings: GraderSettings, limits: Limits = LIMITS, keep_warm: bool = True) -> None:
+        self._settings, self._limits, self._keep_warm = settings, limits, keep_warm
         self._supply = Supply(open_backend(settings.sandbox, settings.sandbox_image, settings.sandbox_runtime))
         self._referee = Referee(self._supply, limits)
         self._training: dict[str, TrainingSet] = {}
@@ -161,7 +164,8 @@ class Grader:
             raise Cancelled from None
         finally:
             workshop.close()
-            self._restock()  # only now, or the warming would slow the job
+            if self._keep_warm:
+                self._restock()  # only now, or the warming would slow the job
 
     def _references(self, workshop: Workshop) -> References:
         with workshop.hire() as crew:

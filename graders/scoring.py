@@ -68,6 +68,8 @@ class Scale:
         values, exam = self.value(scores), self.exam
         mean, gap, height = estimate(values), self.gap(self.floor), self.gap(self.blind)
         least_cost = np.where(True if exam.mask is None else exam.mask, exam.cost, np.inf).min(1)
+        # Where the expected cost is known, it gives the same mean with far less noise.
+        cost = -exam.expected if self.bed.objective == "cost" else exam.cost
         return Score(
             **mean.interval(self.limits.confidence, self.sign).model_dump(),
             objective=self.bed.objective,
@@ -76,7 +78,7 @@ class Scale:
             ceiling=self.sign * self.ceiling.mean(),
             closure=gap and (mean.mean - self.floor.mean()) / gap,
             ns=height and (mean.mean - self.blind.mean()) / height,
-            regret=(picked(scores, exam.cost, exam.mask) - least_cost).mean(),
-            floor_regret=(exam.cost[:, 0] - least_cost).mean(dtype=float),
+            regret=(picked(scores, cost, exam.mask) - least_cost).mean(),
+            floor_regret=(cost[:, 0] - least_cost).mean(dtype=float),
             episodes=len(exam.features),
         )

@@ -82,7 +82,11 @@ def grade_here(
     from service.cli.report import doing
     from service.cli.terminal import progress
 
-    with exiting(ExitStatus.ERROR, SandboxError), progress("starting a sandbox") as report, Grader(settings) as grader:
+    with (
+        exiting(ExitStatus.ERROR, SandboxError),
+        progress("starting a sandbox") as report,
+        Grader(settings, keep_warm=False) as grader,
+    ):
         from beds.registry import UnknownBed, find_bed  # slow to import, so it is done while the sandboxes warm up
 
         try:
