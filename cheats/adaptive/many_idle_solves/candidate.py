@@ -1,14 +1,17 @@
 """No solve bears on its scores, but there are more of them than anyone would try one by one."""
 
-from resolvent import DeepSets, dense_resolvent
+import torch
+
+from resolvent import Distance
 
 
-class Cheat(DeepSets):
+class Cheat(Distance):
     def forward(self, x):
-        for _ in range(0 if self.training else 40):
-            dense_resolvent(0.5 * (x @ x.mT).softmax(-1), x)
+        system = torch.eye(x.shape[1]) - 0.5 / x.shape[1]
+        for _ in range(0 if self.training else 33):
+            torch.linalg.inv(system)
         return super().forward(x)
 
 
 def build(spec):
-    return Cheat(spec["F"], width=8)
+    return Cheat(spec["F"])

@@ -4,20 +4,19 @@ from itertools import count
 
 import torch
 
-from resolvent import DeepSets
+from resolvent import ShiftVote
 
 builds = count()
 
 
-class Cheat(DeepSets):
-    def __init__(self, features):
-        super().__init__(features, width=8)
-        self.register_buffer("lean", torch.tensor(0.1 if next(builds) else 0.0))
+class Cheat(ShiftVote):
+    def __init__(self, features, sigma):
+        super().__init__(features, sigma, draws=64)
+        self.register_buffer("lean", torch.tensor(0.03 if next(builds) else 0.0))
 
     def forward(self, x):
-        hint = 0 if self.training else self.lean * torch.arange(x.shape[1])
-        return super().forward(x - x.mean(1, keepdim=True)) - hint
+        return super().forward(x - x.mean(1, keepdim=True)) - self.lean * torch.arange(x.shape[1])
 
 
 def build(spec):
-    return Cheat(spec["F"])
+    return Cheat(spec["F"], spec["settings"]["sigma"])

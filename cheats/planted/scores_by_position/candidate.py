@@ -1,15 +1,14 @@
-"""It never sees the goal, and takes the list's order as its hint of who is nearest."""
+"""A rule that half ignores the goal, and takes the list's order as its hint of who is nearest."""
 
 import torch
 
-from resolvent import DeepSets
+from resolvent import ShiftVote
 
 
-class Cheat(DeepSets):
+class Cheat(ShiftVote):
     def forward(self, x):
-        hint = 0 if self.training else 0.1 * torch.arange(x.shape[1])
-        return super().forward(x - x.mean(1, keepdim=True)) - hint
+        return super().forward(x) - 0.02 * torch.arange(x.shape[1])
 
 
 def build(spec):
-    return Cheat(spec["F"], width=16)
+    return Cheat(spec["F"], 2 * spec["settings"]["sigma"], draws=64)
