@@ -17,6 +17,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -41,6 +42,7 @@ EXAMPLE = Path(__file__).parent.parent / "examples" / "deepsets"
 OWNERS = [f"owner-{number}" for number in range(20)]
 PROBE_PAUSE = 0.02
 BATCH = 5000
+SPAWN = multiprocessing.get_context("spawn")
 
 
 def main() -> None:
@@ -53,7 +55,7 @@ def main() -> None:
     options.add_argument("--broker-url", help="Redis, to grade in a Celery worker")
     given = options.parse_args()
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the store, half a gigabyte, is removed
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the store, most of a gigabyte, is removed
     with _service(given.database_url, given.broker_url) as (settings, url, processes):
         tokens = [admin.create_token(settings, owner) for owner in OWNERS]
         watcher = Client(url, tokens[0])
@@ -63,10 +65,9 @@ def main() -> None:
             arguments = (Client(url, tokens[number % len(tokens)]), settings.data / f"client-{number}", finished)
             threading.Thread(target=_keep_submitting, args=arguments, daemon=True).start()
             time.sleep(0.02)
-        rows = [
-            *_throughput(finished, processes, given.seconds),
-            *_latency(url, tokens[0], stored, given.probe_seconds),
-        ]
+        rows = _throughput(finished, processes, given.seconds)
+        with ProcessPoolExecutor(1, SPAWN) as apart:  # or it would time this process's other threads too
+            rows += apart.submit(_latency, url, tokens[0], stored, given.probe_seconds).result()
         health = watcher.health()
         rows.append(("Stored verdicts, and unfinished jobs", f"{len(stored):,}, {health.queued + health.running}"))
     print_table(["Measure", "Result"], rows)
@@ -83,7 +84,7 @@ def _service(database_url: str | None, broker_url: str | None) -> Iterator[tuple
         settings = Settings(data=data, database_url=database_url, broker_url=broker_url, host=host, port=port)
         processes = []
         for role in (serve, work) if broker_url else (serve,):
-            process = multiprocessing.get_context("spawn").Process(target=role, args=(settings,))
+            process = SPAWN.Process(target=role, args=(settings,))
             process.start()
             stack.callback(process.join)
             stack.callback(process.terminate)

@@ -55,7 +55,7 @@ class Progress(Record):
     @property
     def look_again_seconds(self) -> float:
         """For a progress display: the further back in the queue, the less often there is news."""
-        return min(0.5 * self.position, 10) if self.position else 0.25
+        return min(0.25 + 1.5 * ((self.position or 1) - 1), 30)
 
 
 class Submission(Verdict, Progress):

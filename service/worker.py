@@ -1,5 +1,6 @@
 """A worker: take the next job from the database, grade it, store the result."""
 
+import gc
 import threading
 import time
 from collections.abc import Iterator
@@ -139,6 +140,9 @@ class Worker:
             self._grader = self._grader_exit.enter_context(Grader(self._settings))
             self._tried_sandbox.set()
             self._grader.warm(self._first_bed, report=self._report)
+            if not self._surveyed:  # once: a full collection would walk all that warming loads, while requests wait
+                gc.collect()
+                gc.freeze()
             self._survey(self._first_bed, self._grader)
             heartbeat.fault = None
         except OUTAGES:

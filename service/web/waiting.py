@@ -49,7 +49,7 @@ class Watcher:
 
     async def _watch(self) -> None:
         while self._waiting:
-            await asyncio.sleep(TICK_SECONDS)
+            await asyncio.sleep(TICK_SECONDS + min(len(self._waiting) / 1000, 1))  # a longer query, less often
             try:
                 finished = await to_thread.run_sync(self._finished_among, set(self._waiting.values()))
             except OUTAGES:
