@@ -4,10 +4,9 @@ Each verdict is appended to FILE as it comes, so the study can be stopped and re
 """
 
 import argparse
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
@@ -30,30 +29,31 @@ STEADY_SEEDS = 0.0005  # standard deviation
 PILOTS = 4
 EXTRA_TWINS = 3  # a round, of the best member, whose twin is the likeliest to be accepted
 
-# DeepSets, but in a share of the episodes it picks by distance. That share sets its true score.
-HANDICAPPED = """
+HONEST = ROOT / "honest"
+# For power: a candidate, and the best of its pool. The pairs differ in how steady and how near the ceiling they are.
+CONTESTS = (
+    (HONEST / "fitted_sigma_rule", HONEST / "rotation_invariant"),
+    (REFERENCES / "deepsets", HONEST / "nearest_neighbour_graph"),
+    (HONEST / "small_deepsets", HONEST / "flat_mlp"),
+    (HONEST / "small_deepsets", REFERENCES / "one-hop"),
+)
+# In a share of the episodes the candidate picks by distance. That share sets its true score.
+HANDICAP = """
+import candidate
 import torch
-from resolvent import DeepSets
 
-class Handicapped(DeepSets):
+class Handicapped(torch.nn.Module):
+    def __init__(self, ranker):
+        super().__init__()
+        self.ranker = ranker
+
     def forward(self, x):
-        scores = super().forward(x)
         gives_up = (1000 * x.square().sum((1, 2))).frac() < {share}
-        return scores if self.training else torch.where(gives_up[:, None], -x.norm(dim=-1), scores)
+        return self.ranker(x) if self.training else torch.where(gives_up[:, None], -x.norm(dim=-1), self.ranker(x))
 
 def build(spec):
-    return Handicapped(spec["F"], width=16)
+    return Handicapped(candidate.build(spec))
 """
-
-
-class FlatPool(Shift):
-    family: ClassVar = "shift-flat-pool"
-    terms: ClassVar = replace(Shift.terms, pool=("one-hop", str(ROOT / "honest" / "flat_mlp")))
-
-
-class OneHopPool(Shift):
-    family: ClassVar = "shift-one-hop-pool"
-    terms: ClassVar = replace(Shift.terms, pool=("one-hop",))
 
 
 class Trial(BaseModel):
@@ -70,7 +70,11 @@ def main() -> None:
     trials = [Trial.model_validate_json(line) for line in lines]
     if arguments.rounds:
         with Grader(GraderSettings()) as grader, arguments.file.open("a", encoding="utf-8") as file:
-            for arm, candidate, bed in islice(plan(grader, trials, arguments.rounds), len(trials), None):
+            to_skip = Counter((trial.arm, trial.verdict.name, trial.verdict.bed) for trial in trials)
+            for arm, candidate, bed in plan(grader, trials, arguments.rounds):
+                if to_skip[key := (arm, candidate.manifest.name, bed.name)]:
+                    to_skip[key] -= 1
+                    continue
                 verdict = grader.grade(candidate, bed, last_stage="ceiling" if arm == "pilot" else "pool").verdict
                 trials.append(Trial(arm=arm, verdict=verdict.model_copy(update={"curve": []})))
                 print(trials[-1].model_dump_json(), file=file, flush=True)
@@ -80,24 +84,33 @@ def main() -> None:
 
 def plan(grader: Grader, trials: list[Trial], rounds: int) -> Iterator[tuple[str, Candidate, Bed]]:
     """Round by round, so that a study cut short is still balanced. `trials` grows as the plan is followed."""
-    flat, one_hop, shift = FlatPool(), OneHopPool(), Shift()
-    for bed in [flat] * PILOTS + [one_hop] * PILOTS:
-        yield "pilot", handicapped(0), bed
+    shift, contests = Shift(), [(load_candidate(ours), with_pool_of(rival)) for ours, rival in CONTESTS]
+    for candidate, bed in contests * PILOTS:
+        yield "pilot", handicapped(candidate, 0), bed
     pool = grader.pool_scores(shift)
     twins = [*shift.terms.pool, *[max(pool, key=lambda name: pool[name].value)] * EXTRA_TWINS]
     for _ in range(rounds):
-        for folder in sorted((ROOT / "honest").iterdir()):
+        for folder in sorted(HONEST.iterdir()):
             yield "control", load_candidate(folder), shift
         for name in twins:
             yield "twin", load_candidate(REFERENCES / name), shift
-        for bed in (flat, flat, one_hop):
+        for candidate, bed in contests:
             pilots = [verdict for verdict in verdicts(trials, "pilot") if verdict.bed == bed.name]
             lead = np.mean([verdict.score.value - verdict.score.floor for verdict in pilots])
-            yield "power", handicapped(max(0, mean_gain(pilots) - TRUE_GAIN) / lead), bed
+            yield "power", handicapped(candidate, max(0, mean_gain(pilots) - TRUE_GAIN) / lead), bed
 
 
-def handicapped(share: float) -> Candidate:
-    return Candidate(Manifest(name="handicapped"), {"candidate.py": HANDICAPPED.format(share=share).encode()})
+def with_pool_of(rival: Path) -> Bed:
+    class WeakPool(Shift):
+        family: ClassVar = f"shift-against-{rival.name}"
+        terms: ClassVar = replace(Shift.terms, pool=(str(rival),))
+
+    return WeakPool()
+
+
+def handicapped(candidate: Candidate, share: float) -> Candidate:
+    manifest = Manifest(name="handicapped", entry="handicap.py", learned=candidate.manifest.learned)
+    return Candidate(manifest, candidate.sources | {manifest.entry: HANDICAP.format(share=share).encode()})
 
 
 def report(trials: list[Trial]) -> None:
@@ -120,9 +133,9 @@ def report(trials: list[Trial]) -> None:
         f"The interval covers, where seeds agree within {STEADY_SEEDS}": [x for name in steady for x in covered[name]],
         "The interval covers, for the others": [x for name in covered.keys() - steady for x in covered[name]],
     }
-    for bed in (FlatPool(), OneHopPool()):
-        if group := [verdict for verdict in verdicts(trials, "power") if verdict.bed == bed.name]:
-            event = f"A gain of {mean_gain(group):.4f} over {best(group[0])} is accepted"
+    for ours, rival in CONTESTS:
+        if group := [verdict for verdict in verdicts(trials, "power") if verdict.bed == with_pool_of(rival).name]:
+            event = f"{ours.name}, {mean_gain(group):.4f} above {rival.name}, is accepted"
             events[event] = [verdict.outcome == "accepted" for verdict in group]
     print_table(("Event", "Count", "Rate", "95% interval"), [(name, *rate(x)) for name, x in events.items() if x])
     print_table(
