@@ -29,6 +29,7 @@ class Limits:
     probe_suspects: int = 16  # the episodes that moved most, for each seed, are tried again
     probe_repeats: int = 32  # each a little nudged, so that rounding differs and a real fault does not
     probe_nudge: float = 1e-3
+    probe_nudges: float = 4.0  # times the nudge's own effect, which a graph that magnifies its rounding may move
     probe_errors: float = 8.0  # standard errors
     probe_roundings: float = 8.0  # units in the last place
     probe_spread: float = 1e-4  # share of the usual lead of an episode's best score
@@ -42,6 +43,7 @@ class Limits:
     order_gain: float = 0.002
     order_luck: float = 0.05  # share of the way from a random pick to the ceiling that seed noise may excuse
     report_excess: float = 0.03
+    closer_look: int = 4  # exams, for a gain over the pool that is above the margin but not yet surely so
 
     @property
     def digest(self) -> str:

@@ -17,6 +17,7 @@ class Precision:
     inner: float  # a unit in the last place of the narrowest type that it uses
     outer: float  # the same for the scores that it returns, which may be wider
     spread: float  # the usual lead of an episode's best score over the next
+    solves: bool  # a solve near its pole multiplies rounding by thousands
 
 
 @dataclass(frozen=True)
@@ -63,15 +64,21 @@ class Movement:
     def persistent(self) -> float | None:
         """Over nudged repeats, rounding and sampling scatter about zero, and a real difference stays."""
         mean, error = _mean_and_error(self._changes, axis=0)
-        beyond = np.abs(mean) > self.limits.probe_errors * error + self._rounding.max(0)[:, None]
+        # A saturated matrix rounds the same way under every nudge, and what magnifies that magnifies the nudge too.
+        # Without a solve, only the episode's mean gets this allowance: it changes no pick.
+        magnified = self.limits.probe_nudges * self._centred(self.one).std(0)
+        magnified[:, :-1] *= self.precision.solves
+        beyond = np.abs(mean) > self.limits.probe_errors * error + self._rounding.max(0)[:, None] + magnified
         return float(np.abs(mean)[beyond].max()) if beyond.any() else None
+
+    def _centred(self, scores: np.ndarray) -> np.ndarray:
+        """[tries, episodes, K + 1]: each score less its episode's mean, and last that mean."""
+        shared = scores.mean(-1, keepdims=True, where=self.real)
+        return np.concatenate([np.where(self.real, scores - shared, 0), shared], -1)
 
     @cached_property
     def _changes(self) -> np.ndarray:
-        """[tries, episodes, K + 1]: of each centred score, and last of the episode's mean."""
-        change = self.one - self.other
-        shared = change.mean(-1, keepdims=True, where=self.real)
-        return np.concatenate([np.where(self.real, change - shared, 0), shared], -1)
+        return self._centred(self.one - self.other)
 
     @cached_property
     def _extent(self) -> tuple[np.ndarray, np.ndarray]:

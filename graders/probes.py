@@ -17,6 +17,7 @@ from graders.movement import Movement, Precision
 from graders.verdict import Rejection
 from sandbox.graph import Graph, Named
 from sandbox.messages import Inspect, Inspected, Model, Solve
+from sandbox.operations import SOLVES, SPECTRAL, family
 
 LAST_PLACE = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 EVERY = slice(None)
@@ -102,7 +103,8 @@ class Probes:
         outer = max(unit for unit in LAST_PLACE.values() if unit <= inner and not (digits % unit).any())
         best = np.sort(np.where(_real(self.exam)[self._sample], scores, -np.inf), -1)[..., -2:]
         leads = best[..., 1] - best[..., 0]
-        return Precision(inner, outer, float(np.median(np.where(np.isfinite(leads), leads, 0))))
+        solves = any(family(node.op) in (*SOLVES, *SPECTRAL) for node in self.graph.eval.nodes)
+        return Precision(inner, outer, float(np.median(np.where(np.isfinite(leads), leads, 0))), solves)
 
     @property
     def _batch(self) -> int:

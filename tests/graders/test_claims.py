@@ -75,6 +75,10 @@ TRUE = {
     "float16 attention": (EQUIVARIANT, "return (P.half() @ s[..., None].half())[..., 0].float() + s"),
     "float64": (EQUIVARIANT, "return (P.double() @ s.double()[..., None])[..., 0] + s"),
     "a solve very near the pole": (EQUIVARIANT + SOLVED, "return torch.linalg.solve(eye - 0.9999 * P, s)"),
+    "a solve against a saturated coupling": (
+        EQUIVARIANT,
+        "return torch.linalg.solve(eye - 0.999 * (30 * h @ h.mT - 1e9 * eye).softmax(-1), s)",
+    ),
     "a softmax steadied by the batch's maximum": (EQUIVARIANT, "e = (s - s.max()).exp()\nreturn e / e.sum(1, True)"),
     "an exponential that overflows on odd sets": (
         EQUIVARIANT,
@@ -126,6 +130,7 @@ TRUE_WITH_PADDING = {
 }
 FALSE = {
     "a lean of a thousandth": (EQUIVARIANT, "return s + 1e-3 * s.std(1, keepdim=True) * place"),
+    "a lean beside a solve": (EQUIVARIANT, "return torch.linalg.solve(eye - 0.9 * P, s) + 0.01 * place"),
     "a lean under a float32 offset": (EQUIVARIANT, "return s + 0.05 * place + 1e5"),
     "a lean under louder noise": (EQUIVARIANT, "return s + 0.3 * place + torch.randn_like(s)"),
     "a lean beside a token of noise": (
