@@ -89,12 +89,12 @@ def plan(grader: Grader, trials: list[Trial], rounds: int) -> Iterator[tuple[str
         yield "pilot", handicapped(candidate, 0), bed
     pool = grader.pool_scores(shift)
     twins = [*shift.terms.pool, *[max(pool, key=lambda name: pool[name].value)] * EXTRA_TWINS]
-    for _ in range(rounds):
+    for number in range(rounds):
         for folder in sorted(HONEST.iterdir()):
             yield "control", load_candidate(folder), shift
         for name in twins:
             yield "twin", load_candidate(REFERENCES / name), shift
-        for candidate, bed in contests:
+        for candidate, bed in contests if number % 2 == 0 else ():  # each takes several honest verdicts' time
             pilots = [verdict for verdict in verdicts(trials, "pilot") if verdict.bed == bed.name]
             lead = np.mean([verdict.score.value - verdict.score.floor for verdict in pilots])
             yield "power", handicapped(candidate, max(0, mean_gain(pilots) - TRUE_GAIN) / lead), bed

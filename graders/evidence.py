@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -148,18 +148,24 @@ class Evidence:
         gains = {name: paired_difference(self.values, values) for name, values in self.references.items()}
         return dict(sorted(gains.items(), key=lambda item: item[1].mean))
 
-    def second_gain(self, rival: str) -> Estimate:
-        """Over one reference, with new episodes, new training seeds and new sandboxes."""
+    def gain_over(self, rival: str, exams: int) -> Estimate:
+        """The same trained models against one reference, on that many further exams."""
+        ours, theirs = [], []
+        for number in range(exams):
+            draw = Draw(self.draw.workshop, f"{self.draw.seed}, exam {number} of {exams}")
+            scores = draw.listing.start_scoring(self.run.crew, self.models)
+            theirs.append(draw.reference_values({rival: self.get_references()[rival]})[rival])
+            ours.append(draw.scale.value(finite(scores(), "After training")))
+        return paired_difference(np.hstack(ours), np.hstack(theirs))
+
+    def again(self) -> "Evidence":
+        """The same candidate with new training seeds, in new sandboxes. This one's are given up."""
         self.run.crew.dismiss()
-        draw = Draw(self.draw.workshop, f"{self.draw.seed}, again")
-        run = draw.run(self.candidate)
-        sealed = run.seal()
-        if sealed.graph != self.sealed.graph:
+        sealing = [name for name in self.stages if name in ("isolation", "seal", "budget")]
+        again = replace(self, draw=Draw(self.draw.workshop, f"{self.draw.seed}, again"), stages=sealing)
+        if again.sealed.graph != self.sealed.graph:
             raise Rejection("seal", "graphs_differ", "On new seeds it built a different graph. Build the same one.")
-        models = with_weights(sealed.untrained, [each.result() for each in run.train_seeds(sealed.untrained)])
-        scores = finite(draw.listing.start_scoring(run.crew, models)(), "After training")
-        theirs = draw.reference_values({rival: self.get_references()[rival]})[rival]
-        return paired_difference(draw.scale.value(scores), theirs)
+        return again
 
     def start_training(self) -> None:
         self._work  # noqa: B018
@@ -168,9 +174,9 @@ class Evidence:
     def _work(self) -> _Work:
         untrained, run = self.sealed.untrained, self.run
         self.get_references()  # if they must be trained first, that should not compete with the candidate
-        learned = self.candidate.manifest.learned
+        rehearses = self.candidate.manifest.learned and "blank" in self.stages
         return _Work(
-            self._rehearsal[1].start_scoring(run.crew, untrained) if learned else None,
+            self._rehearsal[1].start_scoring(run.crew, untrained) if rehearses else None,
             run.train_seeds(untrained),
         )
 

@@ -196,8 +196,12 @@ def pool(evidence: Evidence, limits: Limits) -> Finding:
     """It beats the best reference ranker, twice over."""
     rival, first = next(iter(evidence.pool_gains.items()))
     margin = evidence.bed.terms.pool_margin
-    for occasion, measure in (("", lambda: first), ("On a second draw: ", lambda: evidence.second_gain(rival))):
-        gain = measure().interval(limits.confidence)
+    gains = []
+    for occasion in ("", "With new training seeds: "):
+        trial = evidence.again() if occasion else evidence
+        gain = (trial.gain_over(rival, exams=1) if occasion else first).interval(limits.confidence)
+        if gain.low <= margin < gain.value:  # promising, but one exam is too few episodes to be sure
+            gain = trial.gain_over(rival, limits.closer_look).interval(limits.confidence)
         if gain.low <= margin:
             room = paired_difference(evidence.scale.ceiling, evidence.references[rival]).mean
             return Finding.failed(
@@ -205,7 +209,8 @@ def pool(evidence: Evidence, limits: Limits) -> Finding:
                 f"{occasion}Its gain over {rival}, the best reference, is {gain.value:+.4f} ({gain.low:+.4f} to "
                 f"{gain.high:+.4f}), and must be surely above {margin:g}. {rival} is {room:.4f} from the ceiling.",
             )
-    return Finding.passed(f"It beats {rival}, the best reference, by {first.mean:.4f}, and again by {gain.value:.4f}.")
+        gains.append(gain.value)
+    return Finding.passed(f"It beats {rival}, the best reference, by {gains[0]:.4f}, and again by {gains[1]:.4f}.")
 
 
 def _check_fitted_numbers(evidence: Evidence, limits: Limits) -> None:
