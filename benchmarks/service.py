@@ -7,42 +7,35 @@ DAEDALUS_SANDBOX chooses the sandbox.
 
 import argparse
 import json
-import multiprocessing
 import random
 import shutil
 import signal
-import socket
 import statistics
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 import httpx
-import psutil
 from sqlalchemy import insert
 
 from benchmarks.harness import print_table, seconds
+from benchmarks.serving import SPAWN, megabytes, running_service
 from graders.verdict import Verdict
 from service import admin
 from service.client import Client, Unreachable
 from service.schemas import Submission
-from service.server import serve
 from service.settings import Settings
 from service.store import board, queue
 from service.store.database import Database
 from service.store.tables import Job, Report, Standing
-from service.worker import work
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "deepsets"
 OWNERS = [f"owner-{number}" for number in range(20)]
 PROBE_PAUSE = 0.02
 BATCH = 5000
-SPAWN = multiprocessing.get_context("spawn")
 
 
 def main() -> None:
@@ -56,7 +49,7 @@ def main() -> None:
     given = options.parse_args()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the store, most of a gigabyte, is removed
-    with _service(given.database_url, given.broker_url) as (settings, url, processes):
+    with running_service(given.database_url, given.broker_url) as (settings, url, processes):
         tokens = [admin.create_token(settings, owner) for owner in OWNERS]
         watcher = Client(url, tokens[0])
         stored = _fill(settings, watcher.wait(watcher.submit(EXAMPLE).id), given.stored)
@@ -71,36 +64,6 @@ def main() -> None:
         health = watcher.health()
         rows.append(("Stored verdicts, and unfinished jobs", f"{len(stored):,}, {health.queued + health.running}"))
     print_table(["Measure", "Result"], rows)
-
-
-@contextmanager
-def _service(database_url: str | None, broker_url: str | None) -> Iterator[tuple[Settings, str, list[int]]]:
-    with ExitStack() as stack:
-        data = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        Settings().cache.mkdir(parents=True, exist_ok=True)
-        (data / "cache").symlink_to(Settings().cache.absolute())
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            host, port = listener.getsockname()
-        settings = Settings(data=data, database_url=database_url, broker_url=broker_url, host=host, port=port)
-        processes = []
-        for role in (serve, work) if broker_url else (serve,):
-            process = SPAWN.Process(target=role, args=(settings,))
-            process.start()
-            stack.callback(process.join)
-            stack.callback(process.terminate)
-            processes.append(process)
-        url = f"http://{host}:{port}"
-        while not _has_worker(url):
-            if not all(process.is_alive() for process in processes):
-                raise SystemExit("The service did not start.")
-            time.sleep(0.5)
-        yield settings, url, [process.pid for process in processes]
-
-
-def _has_worker(url: str) -> bool:
-    with suppress(Unreachable):
-        return Client(url).health().workers > 0
-    return False
 
 
 def _fill(settings: Settings, real: Submission, total: int) -> list[str]:
@@ -143,7 +106,7 @@ def _throughput(finished: list[Submission], processes: list[int], duration: floa
     """Second draws for the leaderboard take their time, and are not counted as verdicts."""
     first, memory, deadline = len(finished), [], time.monotonic() + duration
     while time.monotonic() < deadline:
-        memory.append(_megabytes(processes))
+        memory.append(megabytes(processes))
         time.sleep(min(2.3, duration / 8))
     ended = sorted(each.finished_at.timestamp() for each in finished[first:] if each.score)
     rate = 3600 * (len(ended) - 1) / (ended[-1] - ended[0]) if len(ended) > 1 else 0
@@ -158,20 +121,6 @@ def _throughput(finished: list[Submission], processes: list[int], duration: floa
         ("MB of the service's own processes, by quarter", by_quarter(0)),
         ("MB of their children, by quarter", by_quarter(1)),
     ]
-
-
-def _megabytes(pids: list[int]) -> tuple[float, float]:
-    """Proportional set size, as forked sandboxes share most of their pages. Docker's are not our children."""
-
-    def total(processes: list[psutil.Process]) -> float:
-        sizes = []
-        for process in processes:
-            with suppress(psutil.Error):
-                sizes.append(process.memory_full_info().pss)
-        return sum(sizes) / 1e6
-
-    own = list(map(psutil.Process, pids))
-    return total(own), total([child for process in own for child in process.children(recursive=True)])
 
 
 def _latency(url: str, token: str, stored: list[str], duration: float) -> list[tuple[str, str]]:

@@ -1,31 +1,45 @@
 """The estimates, on simulated rankers whose true scores are known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from beds.shift import Shift
 from graders.limits import LIMITS
+from graders.stages import pool
 from graders.statistics import estimate, paired_difference
 
 EPISODES, TRIALS = 512, 2000
 
 
-def simulate(rng, difficulty, seed_noise, episode_noise=0.002, gain=0.0):
+def simulate(rng, difficulty, seed_noise, episode_noise=0.002):
     """Values [seeds, episodes]: the episodes' difficulty, the ranker's own luck in each, and each seed's quality."""
     quality = seed_noise * rng.standard_normal((LIMITS.seeds, 1))
-    return difficulty + gain + quality + episode_noise * rng.standard_normal(EPISODES)
+    return difficulty + quality + episode_noise * rng.standard_normal(EPISODES)
 
 
 def accepted(rng, seed_noise, gain):
-    """As `pool` decides it: on two draws, against the same trained reference."""
+    """What the stage `pool` decides, on simulated evidence. The reference is trained once, and the ranker twice."""
     reference = seed_noise * rng.standard_normal((LIMITS.seeds, 1))
-    for _ in range(2):
-        difficulty = 0.1 * rng.standard_normal(EPISODES)
-        ours, theirs = simulate(rng, difficulty, seed_noise, gain=gain), simulate(rng, difficulty, 0) + reference
-        if paired_difference(ours, theirs).interval(LIMITS.confidence).low <= Shift.terms.pool_margin:
-            return False
-    return True
+
+    def trained():
+        quality = gain + seed_noise * rng.standard_normal((LIMITS.seeds, 1))
+
+        def gain_over(rival, exams):
+            return paired_difference(quality + 0.003 * rng.standard_normal(exams * EPISODES), reference)
+
+        return SimpleNamespace(
+            gain_over=gain_over,
+            pool_gains={"rival": gain_over("rival", 1)},
+            again=trained,
+            bed=Shift(),
+            scale=SimpleNamespace(ceiling=np.ones(2)),
+            references={"rival": np.zeros(2)},
+        )
+
+    return pool(trained(), LIMITS).ok
 
 
 def test_without_seeds_the_interval_is_students():
