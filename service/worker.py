@@ -1,5 +1,6 @@
 """A worker: take the next job from the database, grade it, store the result."""
 
+import ctypes
 import gc
 import threading
 import time
@@ -128,6 +129,7 @@ class Worker:
             self._store(attempt, ending)
         finally:
             self._heartbeat.attempt = None
+            _give_back_memory()
         if self._heartbeat.fault or (isinstance(ending, Fault) and ending is not INTERRUPTED):
             self._close_grader()  # start afresh, and find out whether this worker can grade at all
         elif grader and isinstance(ending, Result) and isinstance(ending.report, Verdict) and ending.report.score:
@@ -240,6 +242,13 @@ class Worker:
     def _report(self, activity: str) -> None:
         self._heartbeat.activity = activity
         log.info(activity)
+
+
+def _give_back_memory() -> None:
+    """A job leaves arrays in reference cycles, and glibc keeps what each of its short-lived threads has freed."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _fault(error: Exception) -> Fault:
