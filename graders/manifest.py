@@ -56,7 +56,8 @@ def read_manifest(content: bytes) -> Manifest:
     if not isinstance(fields, dict):
         raise _refusal('must be one JSON object, such as {"name": "my-ranker"}')
     try:
-        return Manifest.model_validate(fields)
+        given = {key: value for key, value in fields.items() if value is not None or key not in Manifest.model_fields}
+        return Manifest.model_validate(given)
     except ValidationError as error:
         raise _refusal("is not right: " + "; ".join(map(_explain, error.errors()[:5]))) from None
 

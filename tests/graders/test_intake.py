@@ -147,6 +147,10 @@ def test_a_manifest_as_editors_save_it(encoding):
     assert read_manifest(text.encode(encoding)).name == "café"
 
 
+def test_a_key_that_is_null_counts_as_left_out():
+    assert read_manifest(b'{"name": "x", "description": null, "claims": null}') == CLEAN.manifest
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
