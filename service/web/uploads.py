@@ -7,10 +7,10 @@ from typing import IO
 
 from anyio import to_thread
 from fastapi import Request
-from graders.stages import check_terms
 from starlette.datastructures import FormData, UploadFile
 
 from graders.candidate import read_candidate
+from graders.stages import check_terms
 from service.schemas import Refusal
 from service.store import admission
 from service.store.tokens import Caller
