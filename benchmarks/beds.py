@@ -2,7 +2,6 @@
 
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,25 +21,6 @@ from graders.verdict import Verdict
 Row = list[str]
 
 
-def family() -> list[psutil.Process]:
-    return [psutil.Process(), *psutil.Process().children(recursive=True)]
-
-
-def timed(work: Callable[[], object]) -> str:
-    """Wall seconds, and the CPU seconds of this process and its local sandboxes, which other load disturbs less."""
-
-    def cpu_seconds() -> float:
-        time.sleep(1)  # a sandbox's time passes to its parent only once it is reaped
-        total = 0.0
-        for process in family():
-            with suppress(psutil.NoSuchProcess):
-                total += sum(process.cpu_times()[:4])
-        return total
-
-    before, wall = cpu_seconds(), harness.seconds(work)
-    return f"{wall:.1f} ({cpu_seconds() - before:.0f} CPU)"
-
-
 @contextmanager
 def watching_memory() -> Iterator[Callable[[], float]]:
     """Gives the peak in GB of this process and its local sandboxes, with shared pages counted once."""
@@ -50,7 +30,7 @@ def watching_memory() -> Iterator[Callable[[], float]]:
         nonlocal peak
         while not done.wait(1):
             total = 0
-            for process in family():
+            for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
                 with suppress(psutil.NoSuchProcess):
                     try:
                         total += process.memory_full_info().pss
@@ -68,15 +48,15 @@ def watching_memory() -> Iterator[Callable[[], float]]:
 def measure(bed: Bed, settings: GraderSettings) -> tuple[Row, list[Row]]:
     verdicts: list[Verdict] = []
     with watching_memory() as peak, Grader(settings) as grader:
-        preparation = timed(lambda: grader.warm(bed))
+        preparation = harness.seconds(lambda: grader.warm(bed))
         pool = grader.pool_scores(bed)
         best = max(pool, key=lambda name: pool[name].ns or 0)
         candidate = load_candidate(REFERENCES / best)
         grader.warm(bed)
-        seconds = timed(lambda: verdicts.append(grader.grade(candidate, bed).verdict))
+        seconds = harness.seconds(lambda: verdicts.append(grader.grade(candidate, bed).verdict))
     verdict, fixed = verdicts[0], pool[best]
     fresh = f"{verdict.score.ns:.3f}" if verdict.score and verdict.score.ns else "none"
-    costs = [bed.name, preparation, best, seconds, str(verdict.outcome), fresh, f"{peak():.2f}"]
+    costs = [bed.name, f"{preparation:.0f}", best, f"{seconds:.1f}", str(verdict.outcome), fresh, f"{peak():.2f}"]
     scores = [[bed.name, "distance", f"{fixed.floor:.4f}", "0", "", f"{fixed.floor_regret:.3f}"]]
     for name, score in pool.items():
         shares = ("" if share is None else f"{share:.3f}" for share in (score.closure, score.ns))
