@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-YARDSTICK ?= ../shared/yardstick
 
 .PHONY: install demo test test-slow lint stack-test drill proofs pins
 

@@ -6,7 +6,7 @@ from beds.bed import Bed
 from beds.cache import Cache
 from graders.limits import LIMITS
 from graders.scoring import Scale
-from graders.verdict import BedSummary
+from graders.verdict import BedFacts, BedSummary
 
 
 def reference_scale(bed: Bed, cache: Cache) -> Scale:
@@ -14,19 +14,26 @@ def reference_scale(bed: Bed, cache: Cache) -> Scale:
     return Scale(bed, bed.draw_exam(bed.terms.test_episodes, np.random.default_rng(1), cache), LIMITS)
 
 
+def facts_of(bed: Bed) -> BedFacts:
+    return BedFacts(
+        name=bed.name,
+        digest=bed.digest,
+        summary=bed.summary,
+        objective=bed.objective,
+        candidates=bed.candidates,
+        features=list(bed.features),
+        settings=bed.settings,
+        param_budget=bed.terms.numbers,
+        flop_budget=bed.terms.flops,
+        learning_rates=bed.terms.recipe.learning_rates,
+    )
+
+
 def summarise(bed: Bed, cache: Cache) -> BedSummary:
     def measure() -> bytes:
         scale = reference_scale(bed, cache)
         summary = BedSummary(
-            name=bed.name,
-            digest=bed.digest,
-            summary=bed.summary,
-            objective=bed.objective,
-            candidates=bed.candidates,
-            features=list(bed.features),
-            settings=bed.settings,
-            param_budget=bed.terms.numbers,
-            flop_budget=bed.terms.flops,
+            **dict(facts_of(bed)),
             blind=scale.sign * scale.blind.mean(),
             floor=scale.sign * scale.floor.mean(),
             ceiling=scale.sign * scale.ceiling.mean(),

@@ -154,18 +154,26 @@ class Comparison(Record):
     gain: Interval = Field(description="The first's paired advantage over the second; positive is better")
 
 
-class BedSummary(Record):
-    """A bed's reference figures, from one fixed draw of test episodes."""
+class BedFacts(Record):
+    """What is known of a bed without drawing an episode."""
 
     name: str
-    digest: str
+    digest: str = Field(description="Its version: scores compare only between equal digests")
     summary: str
-    objective: Literal["hit", "success", "cost"]
+    objective: Literal["hit", "success", "cost"] = Field(
+        description="Lower is better under `cost`, and higher otherwise"
+    )
     candidates: int
     features: list[str]
     settings: dict[str, float]
     param_budget: int
     flop_budget: int
+    learning_rates: tuple[float, float] = Field(description="The range that a manifest may choose from")
+
+
+class BedSummary(BedFacts):
+    """With its reference figures, from one fixed draw of test episodes."""
+
     blind: float
     floor: float
     ceiling: float

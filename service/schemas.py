@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from graders.verdict import Comparison, Outcome, Record, Score, StageName, Verdict
+from graders.verdict import BedFacts, Comparison, Outcome, Record, Score, StageName, Verdict
 
 State = Literal["queued", "running", "done", "cancelled"]
 Objective = Literal["hit", "success", "cost"]
@@ -111,17 +111,7 @@ class Reference(Record):
     pool: dict[str, Score] = Field(description="The reference rankers, best first")
 
 
-class BedInfo(Record):
-    name: str
-    digest: str = Field(description="Its version: scores compare only between equal digests")
-    summary: str
-    objective: Objective = Field(description="Lower is better under `cost`, and higher otherwise")
-    candidates: int
-    features: list[str]
-    settings: dict[str, float]
-    param_budget: int
-    flop_budget: int
-    learning_rates: tuple[float, float] = Field(description="The range that a manifest may choose from")
+class BedInfo(BedFacts):
     reference: Reference | None = Field(description="Null until a worker has prepared the bed")
 
 

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from beds.bed import Bed
 from beds.registry import UnknownBed
+from graders.summary import facts_of
 from service.schemas import (
     BedInfo,
     ComparisonJob,
@@ -167,16 +168,7 @@ def beds(context: Service, caller: Who) -> list[BedInfo]:
     """The beds that this server offers."""
     return [
         BedInfo(
-            name=bed.name,
-            digest=bed.digest,
-            summary=bed.summary,
-            objective=bed.objective,
-            candidates=bed.candidates,
-            features=list(bed.features),
-            settings=bed.settings,
-            param_budget=bed.terms.numbers,
-            flop_budget=bed.terms.flops,
-            learning_rates=bed.terms.recipe.learning_rates,
+            **dict(facts_of(bed)),
             reference=context.read(board.references, bed.name).get(bed.digest),
         )
         for bed in context.catalogue.beds.values()
