@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from sandbox.environment import inside_digest
-from sandbox.messages import EXIT_MARK, LENGTH, Message, Ready, Refused, Unready, frame
+from sandbox.messages import EXIT_MARK, LENGTH, START_MARK, Message, Ready, Refused, Unready, frame
 
 MAX_LOG_BYTES = 1 << 20
 MAX_REPLY_BYTES = 64 << 20
@@ -67,7 +67,7 @@ class Box:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._replies, self._log = bytearray(), bytearray()
-        self._ready = self._gone = self._released = False
+        self._started = self._ready = self._gone = self._released = False
         self._stopped: Stopped | None = None
         self._closing = threading.Event()
         self._turn = threading.RLock()
@@ -187,6 +187,8 @@ class Box:
         if len(self._replies) <= MAX_REPLY_BYTES:
             self._replies += received[0]
         self._log += received[1]
+        if not self._started and START_MARK in self._log:
+            self._started, self._log = True, self._log.partition(START_MARK)[2]
         del self._log[MAX_LOG_BYTES + 1 : -64]  # the end is kept for the supervisor's report
         return any(received)
 

@@ -17,7 +17,6 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    "KMP_WARNINGS": "0",  # LLVM's OpenMP would complain, in the candidate's log, that it cannot write to /tmp
     "CUDA_VISIBLE_DEVICES": "",
     "PYTORCH_JIT": "0",  # torch.jit.script leaves the code as it is
     "TORCHINDUCTOR_CACHE_DIR": "/",  # or importing torch.optim's classes would search for a writable folder

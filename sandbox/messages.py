@@ -9,6 +9,8 @@ import numpy as np
 from msgspec import Meta, Struct
 
 LENGTH = struct.Struct("<I")
+# On the log stream, what comes before this is the libraries' start-up noise, and not the candidate's.
+START_MARK = b"\0start\n"
 # The supervisor's last words on the log stream, followed by the program's exit status.
 EXIT_MARK = b"\0exit "
 

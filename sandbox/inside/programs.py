@@ -1,6 +1,7 @@
 """A sandbox runs one of two programs, once: `seal` if that is the first request, and otherwise `fit`."""
 
 import gc
+import os
 import warnings
 from collections.abc import Callable
 
@@ -13,7 +14,7 @@ from sandbox.inside.confine import confine
 from sandbox.inside.faults import Fault
 from sandbox.inside.fit import Fitter
 from sandbox.inside.seal import seal, seal_modules
-from sandbox.messages import Array, Hold, Inputs, Model, Ready, Seal, Train, Unready
+from sandbox.messages import START_MARK, Array, Hold, Inputs, Model, Ready, Seal, Train, Unready
 
 
 def serve(restrict_files: Callable[[], None]) -> None:
@@ -23,6 +24,7 @@ def serve(restrict_files: Callable[[], None]) -> None:
     except Exception as error:
         channel.send(Unready(repr(error)))
         return
+    os.write(2, START_MARK)
     channel.send(Ready(inside_digest()))
     request = channel.receive()
     if isinstance(request, Seal):
@@ -55,3 +57,4 @@ def warm_up() -> None:
     values = Array.of(np.ones((4, 3), np.float32))
     fitter.answer(Train(Model(sealed.graph, sealed.tensors[0], 4), values, "hit", 2, 0.01, 0))
     gc.freeze()  # or each fork's first collection would copy every page
+    gc.enable()
