@@ -61,5 +61,9 @@ def megabytes(pids: list[int]) -> tuple[float, float]:
                 sizes.append(process.memory_full_info().pss)
         return sum(sizes) / 1e6
 
-    own = list(map(psutil.Process, pids))
-    return total(own), total([child for process in own for child in process.children(recursive=True)])
+    own, children = [], []
+    for pid in pids:
+        with suppress(psutil.Error):  # it has just ended
+            own.append(psutil.Process(pid))
+            children += own[-1].children(recursive=True)
+    return total(own), total(children)

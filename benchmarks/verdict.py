@@ -1,15 +1,14 @@
 """One verdict for the yardstick's DenseResolvent head, beside the published protocol."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import docker
@@ -20,6 +19,7 @@ from benchmarks.serving import megabytes, running_service
 from sandbox.docker import LABEL
 from service.client import Client
 
+WARMING_SECONDS = 6  # after a verdict, while the next one's sandboxes start
 CANDIDATE = "from plain_heads import DenseResolvent\n\nbuild = lambda spec: DenseResolvent(spec['F'])\n"
 
 
@@ -76,10 +76,12 @@ def _on_a_server(folders: Iterator[Path], repeats: int) -> tuple[float, float]:
         verdict()
         median = statistics.median(verdict() for _ in range(repeats))
         # Apart from the timings, since reading a process's memory slows it.
-        (measured := threading.Thread(target=lambda: (verdict(), _wait_until_idle(client)))).start()
-        peak = 0.0
-        while measured.is_alive():
+        _wait_until_idle(client)
+        id, peak, deadline = client.submit(next(folders)).id, 0.0, math.inf
+        while time.monotonic() < deadline:
             peak = max(peak, sum(megabytes([*pids, *_containers()])))
+            if client.verdict(id, wait=0.2).finished:
+                deadline = min(deadline, time.monotonic() + WARMING_SECONDS)
         return median, peak
 
 
@@ -89,10 +91,10 @@ def _wait_until_idle(client: Client) -> None:
 
 
 def _containers() -> list[int]:
-    if os.environ["DAEDALUS_SANDBOX"] == "docker":
-        with suppress(docker.errors.NotFound):
-            return [each.attrs["State"]["Pid"] for each in docker.from_env().containers.list(filters={"label": LABEL})]
-    return []
+    if os.environ["DAEDALUS_SANDBOX"] != "docker":
+        return []
+    running = docker.from_env().containers.list(filters={"label": LABEL}, ignore_removed=True)
+    return [pid for each in running if (pid := each.attrs["State"]["Pid"])]
 
 
 if __name__ == "__main__":
