@@ -32,7 +32,9 @@ def fit(steps: int) -> Weights:
     parameters = [torch.from_numpy(array).requires_grad_() for array in weights.values()]  # the same memory
     optimiser = torch.optim.Adam(parameters, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps, pct_start=0.1)
-    with torch.enable_grad():
+    torch.get_num_threads()  # torch sets its threads up on first use, which would undo the limit
+    # One thread: OpenMP's spin while they wait for each other, which on a busy machine takes tens of times as long.
+    with torch.enable_grad(), threadpool_limits(1):
         for rows in torch.from_numpy(rng.integers(TRANSITIONS, size=(steps, BATCH))):
             hidden = torch.addmm(parameters[1], inputs[rows], parameters[0])
             for weight, bias in zip(parameters[2::2], parameters[3::2], strict=True):
