@@ -1,13 +1,13 @@
 """By bed: the first preparation, a warm verdict on the best reference, the worker's memory, and the pool's scores."""
 
+import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from beds.bed import REFERENCES, Bed
 from beds.cache import Cache
@@ -24,23 +24,16 @@ Row = list[str]
 @contextmanager
 def watching_memory() -> Iterator[Callable[[], float]]:
     """Gives the peak in GB of this process and its local sandboxes, with shared pages counted once."""
-    peak, done = 0, threading.Event()
+    peak, done = 0.0, threading.Event()
 
     def watch() -> None:
         nonlocal peak
         while not done.wait(1):
-            total = 0
-            for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-                with suppress(psutil.NoSuchProcess):
-                    try:
-                        total += process.memory_full_info().pss
-                    except psutil.AccessDenied:  # a confined process hides its pages; this overcounts
-                        total += process.memory_info().rss
-            peak = max(peak, total)
+            peak = max(peak, sum(harness.megabytes([os.getpid()])))
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        yield lambda: peak / 1e9
+        yield lambda: peak / 1e3
     finally:
         done.set()
 

@@ -21,8 +21,8 @@ from pathlib import Path
 import httpx
 from sqlalchemy import insert
 
-from benchmarks.harness import print_table, seconds
-from benchmarks.serving import SPAWN, megabytes, running_service
+from benchmarks.harness import megabytes, print_table, seconds
+from benchmarks.serving import SPAWN, running_service
 from graders.verdict import Verdict
 from service import admin
 from service.client import Client, Unreachable

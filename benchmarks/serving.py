@@ -1,4 +1,4 @@
-"""A real service to measure, and what processes hold in memory."""
+"""A real service to measure."""
 
 import multiprocessing
 import socket
@@ -7,8 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-
-import psutil
 
 from service.client import Client, Unreachable
 from service.server import serve
@@ -49,21 +47,3 @@ def _has_worker(url: str) -> bool:
     with suppress(Unreachable):
         return Client(url).health().workers > 0
     return False
-
-
-def megabytes(pids: list[int]) -> tuple[float, float]:
-    """Of these processes, and of their children. It is the proportional set size, as forks share most pages."""
-
-    def total(processes: list[psutil.Process]) -> float:
-        sizes = []
-        for process in processes:
-            with suppress(psutil.Error):
-                sizes.append(process.memory_full_info().pss)
-        return sum(sizes) / 1e6
-
-    own, children = [], []
-    for pid in pids:
-        with suppress(psutil.Error):  # it has just ended
-            own.append(psutil.Process(pid))
-            children += own[-1].children(recursive=True)
-    return total(own), total(children)

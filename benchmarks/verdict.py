@@ -14,8 +14,8 @@ from pathlib import Path
 import docker
 import psutil
 
-from benchmarks.harness import load_yardstick, parser, print_table, seconds
-from benchmarks.serving import megabytes, running_service
+from benchmarks.harness import load_yardstick, megabytes, parser, print_table, seconds
+from benchmarks.serving import running_service
 from sandbox.docker import LABEL
 from service.client import Client
 

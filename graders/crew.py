@@ -1,4 +1,4 @@
-"""The sandboxes that work on one job, and the only place where the grader talks to them."""
+"""The sandboxes that work on one job."""
 
 import threading
 from collections.abc import Callable
