@@ -36,6 +36,7 @@ class Exam(Episodes):
     realised: Floats  # [N, K] the value that really came about, on the scale of `expected`
     cost: Floats  # [N, K] realised distance to the goal
     bayes_pick: NDArray[np.intp]  # [N], chosen on other draws than `expected`, or it would be biased upward
+    group: NDArray[np.intp] | None = None  # [N], from 0; episodes of one group are not independent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +74,8 @@ class Bed(BaseModel):
     objective: ClassVar[Objective]
     terms: ClassVar[Terms]
     padded: ClassVar[bool] = False
+    fixed_exam: ClassVar[bool] = False  # `draw_exam` gives the same episodes every time, so a server guards them
+    hindsight: ClassVar[bool] = False  # no posterior is known: `expected` is what happened, and there is no ceiling
     rule_features: ClassVar[tuple[str, ...]] = ()  # ready-made rules, which an untrained ranker may start from
     distance_features: ClassVar[tuple[str, ...]] = ()  # the distance and its rank, which probes leave as they are
 

@@ -10,6 +10,7 @@ from resolvent.bounded import (
     within_reach,
 )
 from resolvent.couplings import signed_coupling, softmax_coupling
+from resolvent.features import endpoint_features, with_base
 from resolvent.heads import DeepSets, LowRankResolvent, Neumann, OneHop, Pointwise, Resolvent, SetTransformer
 from resolvent.hull import hull_angle_share
 from resolvent.operands import is_tracing
@@ -46,6 +47,7 @@ __all__ = [
     "calibrate_gate",
     "causal_resolvent",
     "dense_resolvent",
+    "endpoint_features",
     "gated_pick",
     "hull_angle_share",
     "is_tracing",
@@ -59,5 +61,6 @@ __all__ = [
     "signed_resolvent",
     "softmax_coupling",
     "stochastic_resolvent",
+    "with_base",
     "within_reach",
 ]
