@@ -14,6 +14,7 @@ from resolvent.features import endpoint_features, with_base
 from resolvent.heads import DeepSets, LowRankResolvent, Neumann, OneHop, Pointwise, Resolvent, SetTransformer
 from resolvent.hull import hull_angle_share
 from resolvent.operands import is_tracing
+from resolvent.planners import MppiCost, SolverCost, endpoint_costs, ranked_costs
 from resolvent.ranker import Ranker
 from resolvent.reads import (
     causal_resolvent,
@@ -34,6 +35,7 @@ __all__ = [
     "HullAngle",
     "Lin1",
     "LowRankResolvent",
+    "MppiCost",
     "Neumann",
     "OneHop",
     "Pointwise",
@@ -42,11 +44,13 @@ __all__ = [
     "ReversalAttention",
     "SetTransformer",
     "ShiftVote",
+    "SolverCost",
     "WeightedReversal",
     "bounded_loss",
     "calibrate_gate",
     "causal_resolvent",
     "dense_resolvent",
+    "endpoint_costs",
     "endpoint_features",
     "gated_pick",
     "hull_angle_share",
@@ -55,6 +59,7 @@ __all__ = [
     "linear_equivariant_resolvent",
     "low_rank_resolvent",
     "neumann_resolvent",
+    "ranked_costs",
     "saturation",
     "scaled_rank",
     "signed_coupling",

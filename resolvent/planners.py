@@ -1,0 +1,200 @@
+"""A ranker or a rule as a planner's cost. Lower is better in all that this module returns.
+
+A ranker's scores have an order but no unit, while a planner's temperature is tuned to its own costs. So the planner's
+own costs are handed out again: the lowest to the ranker's first choice, and so on down.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from resolvent.features import endpoint_features
+from resolvent.operands import working_dtype
+from resolvent.ranker import Ranker
+
+OfEndpoints = Callable[[Tensor, Tensor], Tensor]  # of predicted [B, K, D] and goal [B, D]
+
+
+@torch.no_grad()
+def ranked_costs(ranker: nn.Module, features: Tensor, base_costs: Tensor) -> Tensor:
+    """`base_costs` [B, K], handed out in the order in which `ranker` scores `features` [B, K, F].
+
+    Tied scores go in the order of their base costs. A candidate whose features or base cost are not finite, such as
+    a rollout that diverged, is hidden from the ranker and costs +∞.
+    """
+    if features.ndim != 3 or features.shape[:2] != base_costs.shape or not features.shape[1]:
+        raise ValueError(
+            f"Expected features [B, K, F] and base costs [B, K] with K ≥ 1, "
+            f"not {list(features.shape)} and {list(base_costs.shape)}."
+        )
+    if not base_costs.is_floating_point():
+        base_costs = base_costs.float()
+    sound = base_costs.isfinite() & features.isfinite().all(2)
+    if sound.all():
+        return _hand_out(base_costs, _scores(ranker, features))
+    costs = torch.full_like(base_costs, torch.inf)
+    for episode, kept in enumerate(sound):  # one at a time, since a ranker need not take a mask
+        if not kept.any():
+            raise ValueError(f"No candidate of episode {episode} has finite features and a finite base cost.")
+        costs[episode, kept] = ranked_costs(ranker, features[None, episode, kept], base_costs[None, episode, kept])[0]
+    return costs
+
+
+@torch.no_grad()
+def endpoint_costs(
+    ranker: nn.Module,
+    predicted: Tensor,
+    goal: Tensor,
+    base_costs: Tensor | None = None,
+    *,
+    features: OfEndpoints = endpoint_features,
+) -> Tensor:
+    """Costs [B, K] from `predicted` [B, K, D] and `goal` [B, D] or [D]. The default base cost is the distance."""
+    goal = _goal_of_each(predicted, goal)
+    # NaN has no place in an order, and would upset the other candidates' ranks.
+    widened = predicted.to(goal.dtype).nan_to_num(torch.inf, torch.inf, -torch.inf)
+    if base_costs is None:
+        base_costs = (widened - goal[:, None]).norm(dim=2)
+    return ranked_costs(ranker, features(widened, goal), base_costs)
+
+
+def last_state(states: Tensor) -> Tensor:
+    return states[:, :, -1]
+
+
+@dataclass(eq=False)
+class MppiCost:
+    """A `terminal_state_cost` for pytorch-mppi. Set `goal` [D] again whenever it moves.
+
+    `endpoint` takes states [M, K, T, nx] to [M, K, D]. `base_cost` is the `terminal_state_cost` that this one replaces,
+    and by default the distance. Each of the M rollout samples is ranked as one set, and MPPI averages their costs.
+    """
+
+    ranker: nn.Module
+    goal: Tensor
+    _: KW_ONLY
+    base_cost: Callable[[Tensor, Tensor], Tensor] | None = None
+    endpoint: Callable[[Tensor], Tensor] = last_state
+    features: OfEndpoints = endpoint_features
+
+    def __call__(self, states: Tensor, actions: Tensor) -> Tensor:
+        if states.ndim != 4:
+            raise ValueError(f"Expected states [M, K, T, nx], as pytorch-mppi gives them, not {list(states.shape)}.")
+        base = None if self.base_cost is None else self.base_cost(states, actions)
+        if base is not None and base.shape == states.shape[1:2]:  # MPPI takes [K] too
+            base = base.expand(states.shape[:2])
+        return endpoint_costs(self.ranker, self.endpoint(states), self.goal, base, features=self.features)
+
+
+def last_embeddings(info: dict[str, Any]) -> tuple[Tensor, Tensor]:
+    """The endpoints that stable-worldmodel's LeWM and PLDM leave in `info`."""
+    if missing := {"predicted_emb", "goal_emb"} - info.keys():
+        raise ValueError(
+            f"The model left no {' or '.join(sorted(missing))} in info, which holds {', '.join(map(str, info))}. "
+            "Pass `endpoints`: a function from info to predicted [B, K, D] and goal [B, D]."
+        )
+    goal = info["goal_emb"][..., -1, :]  # [B, D], or [B, K, D] where the solver has repeated it
+    return info["predicted_emb"][..., -1, :], goal[:, 0] if goal.ndim == 3 else goal
+
+
+class SolverCost:
+    """Stands in for `model` in stable-worldmodel's sampling solvers. The model's own cost is the base cost.
+
+    `endpoints` reads predicted [B, K, D] and goal [B, D] from `info`, after the model's `get_cost` has run on it.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        ranker: nn.Module,
+        *,
+        endpoints: Callable[[dict[str, Any]], tuple[Tensor, Tensor]] = last_embeddings,
+        features: OfEndpoints = endpoint_features,
+    ) -> None:
+        self.model, self.ranker, self.endpoints, self.features = model, ranker, endpoints, features
+        # Solvers take their dtype from `parameters`, and start from the model's actor if it has one.
+        for name in ("parameters", "criterion", "get_action"):
+            if hasattr(model, name):
+                setattr(self, name, getattr(model, name))
+
+    def get_cost(self, info_dict: dict[str, Any], action_candidates: Tensor) -> Tensor:
+        """Costs [B, K] of `action_candidates` [B, K, horizon, action]."""
+        if action_candidates.requires_grad and torch.is_grad_enabled():
+            raise ValueError("A ranking has no gradient. Use a solver that samples, such as CEM, iCEM or MPPI.")
+        with torch.no_grad():
+            base = self.model.get_cost(info_dict, action_candidates)
+            return endpoint_costs(self.ranker, *self.endpoints(info_dict), base, features=self.features)
+
+
+def _goal_of_each(predicted: Tensor, goal: Tensor) -> Tensor:
+    goal = torch.as_tensor(goal, dtype=working_dtype(predicted), device=predicted.device)
+    if predicted.ndim != 3 or goal.shape not in (predicted.shape[2:], predicted.shape[::2]):
+        raise ValueError(
+            f"Expected predicted endpoints [B, K, D] and a goal [B, D] or [D], "
+            f"not {list(predicted.shape)} and {list(goal.shape)}."
+        )
+    return goal.expand(predicted.shape[::2])
+
+
+def _scores(ranker: nn.Module, features: Tensor) -> Tensor:
+    name, shape = type(ranker).__name__, list(features.shape)
+    weights = (tensor for tensor in (*ranker.parameters(), *ranker.buffers()) if tensor.is_floating_point())
+    like = next(weights, features.new_empty(0, dtype=torch.float32))  # float32, as in grading
+    # The library's heads widen half-precision weights themselves, and want their features whole.
+    x = features.to(like.device, working_dtype(like) if isinstance(ranker, Ranker) else like.dtype)
+    with _evaluating(ranker):
+        try:
+            output = _call(ranker, x)
+        except Exception as error:
+            error.add_note(f"{name} was given features {shape}. It must take any K, and these features.")
+            raise
+    scores = output[0] if isinstance(output, tuple | list) else output
+    if list(scores.shape) != shape[:2]:
+        raise ValueError(f"{name} must give scores {shape[:2]} for features {shape}, not {list(scores.shape)}.")
+    if scores.isnan().any():
+        raise ValueError(f"{name} gave NaN scores for finite features.")
+    return scores.to(features.device)
+
+
+def _call(ranker: nn.Module, x: Tensor) -> Any:
+    """As in grading: a forward that names a mask, or needs a second argument, is given one."""
+    mask = x.new_ones(x.shape[:2], dtype=torch.bool)
+    parameters = inspect.signature(ranker.forward).parameters
+    if "mask" in parameters and parameters["mask"].kind != inspect.Parameter.POSITIONAL_ONLY:
+        return ranker(x, mask=mask)
+    needed = [each for each in parameters.values() if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
+    return ranker(x, mask) if len(needed) > 1 else ranker(x)
+
+
+@contextmanager
+def _evaluating(ranker: nn.Module) -> Iterator[None]:
+    """Eval mode, for the call alone: its author may be training the same module."""
+    training = [module for module in ranker.modules() if module.training]
+    if training:
+        ranker.eval()
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def _hand_out(base_costs: Tensor, scores: Tensor) -> Tensor:
+    ascending, nearest_first = base_costs.sort(dim=1, stable=True)
+    best_first = nearest_first.gather(1, scores.gather(1, nearest_first).argsort(dim=1, descending=True, stable=True))
+    return torch.empty_like(base_costs).scatter_(1, best_first, _without_ties(ascending))
+
+
+def _without_ties(ascending: Tensor) -> Tensor:
+    """Equal costs, such as zeros within a goal region, would hide the ranker's order. They are parted by rounding."""
+    tied = (ascending.diff(dim=1) == 0).any(1, keepdim=True)
+    precision = torch.finfo(working_dtype(ascending))
+    wide = ascending.to(working_dtype(ascending))
+    step = (2 * precision.eps * wide.abs()).clamp_min(precision.tiny)
+    parted = wide + step * torch.arange(wide.shape[1], device=wide.device)
+    return parted.to(ascending.dtype).where(tied, ascending)
