@@ -5,10 +5,11 @@ from pydantic import ValidationError
 from beds.bed import Bed
 from beds.chain import Chain
 from beds.dial import Dial, DialCost
+from beds.push import Push
 from beds.shift import Shift, ShiftWide
 from beds.torus import Torus
 
-BEDS: dict[str, type[Bed]] = {kind.family: kind for kind in (Shift, ShiftWide, Dial, DialCost, Torus, Chain)}
+BEDS: dict[str, type[Bed]] = {kind.family: kind for kind in (Shift, ShiftWide, Dial, DialCost, Torus, Chain, Push)}
 PUBLISHED_NAMES = {"planning_consequence_v0": "shift", "planning_consequence_v1": "shift-wide"}
 
 

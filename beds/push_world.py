@@ -1,0 +1,71 @@
+"""Bed `push`'s true world: in MuJoCo, a fingertip pushes a square block across a table. Lengths are in centimetres."""
+
+import numpy as np
+
+from beds.bed import Floats
+from beds.sampling import THREADS
+
+HALF_SIDE, FINGER_RADIUS = 4.0, 1.2
+MOVES, STEPS_A_MOVE, SETTLING_STEPS, TIMESTEP = 3, 20, 10, 0.01
+LONGEST_MOVE = 9.0  # along each axis
+ROWS = 512  # rollouts at a time, since MuJoCo returns every step's state
+
+# Rollouts repeat bit for bit only without warm start. The table is damping in the block's joints, so that the block
+# moves along the force and torque on it, as in quasi-static pushing. A free block on a plane hops at so long a step.
+SCENE = f"""
+<mujoco>
+  <option timestep="{TIMESTEP}" integrator="implicitfast" cone="elliptic"><flag warmstart="disable"/></option>
+  <default><geom friction="0.4"/></default>
+  <worldbody>
+    <body name="block">
+      <joint type="slide" axis="1 0 0" damping="4"/>
+      <joint type="slide" axis="0 1 0" damping="4"/>
+      <joint type="hinge" axis="0 0 1" damping="0.004"/>
+      <geom type="box" size="{HALF_SIDE / 100} {HALF_SIDE / 100} 0.02" mass="0.2"/>
+    </body>
+    <body name="finger">
+      <joint name="x" type="slide" axis="1 0 0"/>
+      <joint name="y" type="slide" axis="0 1 0"/>
+      <geom type="sphere" size="{FINGER_RADIUS / 100}" mass="1"/>
+    </body>
+  </worldbody>
+  <actuator><velocity joint="x" kv="100"/><velocity joint="y" kv="100"/></actuator>
+</mujoco>
+"""
+METRES = np.array([0.01, 0.01, 1, 0.01, 0.01])  # takes a start to MuJoCo's positions; the angle is in radians
+
+
+def straight_push(start: Floats, goal: Floats) -> Floats:
+    """The finger's whole move [N, 2], to where it would touch a block that lay square on the goal."""
+    return goal - np.array([HALF_SIDE + FINGER_RADIUS, 0], np.float32) - start[:, 3:]
+
+
+def roll(starts: np.ndarray, plans: np.ndarray) -> Floats:
+    """Where the block ends, and how far it has turned: [..., 3].
+
+    `starts` [..., 5] is the block's x, y and angle, then the finger's x and y. `plans` [..., MOVES, 2] are the finger's
+    moves. Their leading axes broadcast.
+    """
+    import mujoco
+    from mujoco import rollout
+
+    shape = np.broadcast_shapes(starts.shape[:-1], plans.shape[:-2])
+    starts = np.broadcast_to(starts, (*shape, 5)).reshape(-1, 5)
+    plans = np.broadcast_to(plans, (*shape, MOVES, 2)).reshape(-1, MOVES, 2)
+    model, ends = mujoco.MjModel.from_xml_string(SCENE), np.empty((len(starts), 3), np.float32)
+    workspaces = [mujoco.MjData(model) for _ in range(THREADS)]
+    size = mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)
+    with rollout.Rollout(nthread=THREADS) as pool:
+        for first in range(0, len(starts), ROWS):
+            rows = slice(first, first + ROWS)
+            states = np.zeros((len(starts[rows]), size))  # the time, then positions, then velocities
+            states[:, 1 : 1 + model.nq] = starts[rows] * METRES
+            paths, _ = pool.rollout(model, workspaces, states, _velocities(plans[rows]))
+            ends[rows] = paths[:, -1, 1:4] / METRES[:3]
+    ends[:, 2] -= starts[:, 2]
+    return ends.reshape(*shape, 3)
+
+
+def _velocities(plans: np.ndarray) -> np.ndarray:
+    moving = np.repeat(plans / (100 * STEPS_A_MOVE * TIMESTEP), STEPS_A_MOVE, 1)
+    return np.pad(moving, ((0, 0), (0, SETTLING_STEPS), (0, 0)))
