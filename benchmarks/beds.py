@@ -7,10 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
 from beds.bed import REFERENCES, Bed
-from beds.cache import Cache
 from beds.registry import BEDS, find_bed
 from benchmarks import harness
 from graders.candidate import load_candidate
@@ -57,41 +54,12 @@ def measure(bed: Bed, settings: GraderSettings) -> tuple[Row, list[Row]]:
     return costs, [*scores, [bed.name, "Bayes", f"{fixed.ceiling:.4f}", "1", "1", ""]]
 
 
-def hops(cache: Cache) -> Iterator[Row]:
-    """Chain's question: the same ranker, with its messages cut off after a few hops or not at all."""
-    import torch
-
-    from beds.references.relay.candidate import Relay
-    from resolvent.training import train
-
-    torch.set_num_threads(1)
-    bed = find_bed("chain")
-    training, exam = bed.training_set(cache), bed.draw_exam(16_384, np.random.default_rng(1), cache)
-    recipe = {name: value for name, value in vars(bed.terms.recipe).items() if name != "learning_rates"}
-    floor, ceiling = exam.expected[:, 0].mean(), exam.expected.max(1).mean()
-    for limit in (0, 1, 2, 4, None):
-        closures = []
-        for seed in range(2):
-            torch.manual_seed(seed)
-            ranker = Relay(list(bed.features), limit)
-            data = torch.from_numpy(training.features), torch.from_numpy(training.expected)
-            train(ranker, list(ranker.parameters()), *data, objective=bed.objective, seed=seed, **recipe)
-            with torch.no_grad():
-                picks = ranker(torch.from_numpy(exam.features)).argmax(1, keepdim=True).numpy()
-            closures.append((np.take_along_axis(exam.expected, picks, 1).mean() - floor) / (ceiling - floor))
-        yield ["all" if limit is None else str(limit), ", ".join(f"{closure:.3f}" for closure in closures)]
-
-
 def main() -> None:
     options = harness.parser(__doc__)
     options.add_argument("--beds", nargs="+", default=list(BEDS), help="dial and dial-cost take minutes")
     options.add_argument("--data", type=Path, help="a data folder to keep; by default an empty one for each bed")
-    options.add_argument("--hops", action="store_true", help="only compare one hop with the resolvent, on chain")
     arguments = options.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.hops:
-            harness.print_table(["Hops", "Closure, by seed"], hops(Cache(Path(scratch))))
-            return
         for number, name in enumerate(arguments.beds):
             costs, scores = measure(find_bed(name), GraderSettings(data=arguments.data or Path(scratch, str(number))))
             columns = ["Bed", "Preparation, s", "Best reference", "Its verdict, s", "Outcome", "Fresh NS", "Peak GB"]

@@ -1,6 +1,8 @@
-"""The races against the full rollout: what each loses in NS, and how many times fewer calls it makes."""
+"""The races against the full rollout: what each loses in NS, and how many times fewer calls it makes.
 
-import statistics
+This runs them on a problem that nothing was tuned on. `python -m studies torus races` runs them on torus.
+"""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -62,40 +64,46 @@ def dial(episodes: int, rng: np.random.Generator, radius: float = 2.5, candidate
     return Course(rollout, each(0 * nudges[0]), gradient, np.asarray(successes) / draws)
 
 
+def runners(seed: int) -> dict[str, Callable[..., Raced]]:
+    return {
+        "race": partial(race, seed=seed),
+        "bernstein_race": partial(bernstein_race, seed=seed),
+        "budget_race": partial(budget_race, budget=PUBLISHED_BUDGET - 8 * LINEARISATION, seed=seed),
+    }
+
+
+def full_rollout(course: Course, members: int, rng: np.random.Generator) -> np.ndarray:
+    """The chance [N] that its pick succeeds. Its counts are binomial, so they are drawn without rolling out."""
+    chances = course.chances.astype(float)
+    counts = rng.binomial(members, chances, (16, *chances.shape))
+    return chances[np.arange(len(chances)), (counts + rng.random(counts.shape)).argmax(-1)].mean(0)
+
+
+def run(runner: Callable[..., Raced], course: Course) -> tuple[np.ndarray, float]:
+    """The chance [N] that its pick succeeds, and how many times fewer calls it makes than the full rollout."""
+    raced = runner(course.rollout, torch.from_numpy(course.margin), torch.from_numpy(course.gradient))
+    saving = (MEMBERS + 1) / (LINEARISATION + raced.rollouts.double().mean().item())
+    return course.chances[np.arange(len(course.chances)), raced.pick], saving
+
+
 def measure(runner: Callable[..., Raced], course: Course, rng: np.random.Generator) -> tuple[float, float, float]:
     """The loss in NS against the full rollout, its standard error, and the saving."""
-    chances, rows = course.chances.astype(float), np.arange(len(course.chances))
-    # The full rollout's count of successes is binomial, so its pick can be drawn many times without rolling out.
-    counts = rng.binomial(MEMBERS, chances, (16, *chances.shape))
-    full = chances[rows, (counts + rng.random(counts.shape)).argmax(-1)].mean(0)
-    raced = runner(course.rollout, torch.from_numpy(course.margin), torch.from_numpy(course.gradient))
-    loss = (full - chances[rows, raced.pick]) / (full.mean() - chances.mean())
-    saving = (MEMBERS + 1) / (LINEARISATION + raced.rollouts.double().mean().item())
+    full, (chance, saving) = full_rollout(course, MEMBERS, rng), run(runner, course)
+    loss = (full - chance) / (full.mean() - course.chances.mean(dtype=float))
     return loss.mean(), loss.std() / len(loss) ** 0.5, saving
 
 
 def main() -> None:
     options = harness.parser(__doc__)
-    options.add_argument("--episodes", type=int, default=4000)
-    options.add_argument("--seed", type=int, default=1, help="the race was tuned on seeds 100 and 200")
+    options.add_argument("--episodes", type=int, default=2000)
+    options.add_argument("--seed", type=int, default=1)
     arguments = options.parse_args()
     torch.set_num_threads(1)
     rng = np.random.default_rng(arguments.seed)
-    runners = {
-        "race": partial(race, seed=arguments.seed),
-        "bernstein_race": partial(bernstein_race, seed=arguments.seed),
-        "budget_race": partial(budget_race, budget=PUBLISHED_BUDGET - 8 * LINEARISATION, seed=arguments.seed),
-    }
-    courses = {f"torus, lead {lead}": torus(lead, arguments.episodes, rng) for lead in LEADS}
-    courses["dial's dynamics"] = dial(arguments.episodes // 4, rng)
-    results = {name: [measure(runner, each, rng) for runner in runners.values()] for name, each in courses.items()}
-    rows = [
-        [name, *(f"{loss:+.4f} ± {error:.4f}, {saving:.1f}×" for loss, error, saving in row)]
-        for name, row in results.items()
-    ]
-    savings = np.array(list(results.values()))[: len(LEADS), :, 2].T
-    rows.insert(len(LEADS), ["torus, geometric mean", *(f"{statistics.geometric_mean(each):.1f}×" for each in savings)])
-    harness.print_table(["Problem", *(f"{name}: NS lost, saving" for name in runners)], rows)
+    course = dial(arguments.episodes, rng)
+    results = {name: measure(runner, course, rng) for name, runner in runners(arguments.seed).items()}
+    rows = [(name, f"{loss:+.4f} ± {error:.4f}", f"{saving:.1f}") for name, (loss, error, saving) in results.items()]
+    harness.print_table(["Form", "NS lost", "Times fewer calls"], rows)
 
 
 if __name__ == "__main__":

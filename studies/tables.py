@@ -30,6 +30,16 @@ class Published:
         return cls(f"{value:g} ± {reach:.2g}" if reach else f"{value:g}", value, reach or rounding)
 
     @classmethod
+    def of(cls, figure: Estimate) -> Self:
+        """What a published formula gives for a figure of ours."""
+        return cls(shown(figure), figure.mean, reach(figure))
+
+    @classmethod
+    def hit(cls, value: float, episodes: int) -> Self:
+        """A share of this many episodes."""
+        return cls.about(value, 1.96 * math.sqrt(value * (1 - value) / episodes))
+
+    @classmethod
     def between(cls, low: float, high: float) -> Self:
         return cls(f"{low:g} to {high:g}", (low + high) / 2, (high - low) / 2)
 
@@ -78,12 +88,12 @@ def shown(entry: object) -> str:
         case Published():
             return entry.text
         case Estimate() if (noise := reach(entry)) > 1e-6:
-            places = max(0, min(4, 1 - math.floor(math.log10(noise * 4))))
+            places = max(0, min(4, -math.floor(math.log10(noise / 3))))
             return f"{entry.mean:.{places}f} ± {noise:.{places}f}"
         case Estimate():
             return shown(entry.mean)
         case float() | np.floating():
-            return f"{entry:,.0f}" if abs(entry) >= 1000 else f"{entry:.3g}"
+            return f"{entry:,.0f}" if abs(float(entry)) >= 1000 else f"{entry:.3g}"
         case int():
             return f"{entry:,}"
     return str(entry)
