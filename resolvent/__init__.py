@@ -10,7 +10,7 @@ from resolvent.bounded import (
     within_reach,
 )
 from resolvent.couplings import signed_coupling, softmax_coupling
-from resolvent.features import endpoint_features, with_base
+from resolvent.features import Standardise, endpoint_features, with_base
 from resolvent.heads import DeepSets, LowRankResolvent, Neumann, OneHop, Pointwise, Resolvent, SetTransformer
 from resolvent.hull import hull_angle_share
 from resolvent.operands import is_tracing
@@ -45,6 +45,7 @@ __all__ = [
     "SetTransformer",
     "ShiftVote",
     "SolverCost",
+    "Standardise",
     "WeightedReversal",
     "bounded_loss",
     "calibrate_gate",

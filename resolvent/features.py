@@ -1,10 +1,10 @@
 """The features that a bed made from logged episodes shows a ranker. A planner must give it the same."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from resolvent.bounded import scaled_rank
-from resolvent.operands import drop_rows
+from resolvent.operands import check_count, drop_rows
 
 
 def with_base(features: Tensor, base_scores: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -18,3 +18,33 @@ def endpoint_features(predicted: Tensor, goal: Tensor, mask: Tensor | None = Non
     offset = predicted - goal[..., None, :]
     described = torch.cat([offset, goal[..., None, :].expand_as(offset)], -1)
     return with_base(described, offset.norm(dim=-1), mask)
+
+
+class Standardise(nn.Module):
+    """Brings each feature of x [B, K, F] to mean 0 and variance 1, by what it has seen in training.
+
+    Unlike batch norm it leaves padding out, and copes with features of any scale and with constant ones.
+    """
+
+    mean: Tensor
+    variance: Tensor
+    batches: Tensor
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        check_count("features", features)
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("variance", torch.ones(features))
+        self.register_buffer("batches", torch.zeros(()))
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        if self.training:
+            self._observe(drop_rows(x.detach().float(), mask), mask)
+        least = (1e-4 * self.mean).square() + 1e-30  # below this, a feature varies by rounding alone
+        return drop_rows((x - self.mean) * (self.variance + least).rsqrt(), mask)
+
+    def _observe(self, x: Tensor, mask: Tensor | None) -> None:
+        count = x.shape[0] * x.shape[1] if mask is None else mask.sum().clamp_min(1)
+        weight = 1 / self.batches.add_(1)
+        self.mean.lerp_(x.sum((0, 1)) / count, weight)
+        self.variance.lerp_(drop_rows(x - self.mean, mask).square().sum((0, 1)) / count, weight)

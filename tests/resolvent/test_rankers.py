@@ -153,3 +153,14 @@ def test_an_empty_batch_gets_no_scores(name, device):
 def test_bad_settings_are_refused_with_the_cause(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+def test_standardise_learns_each_features_scale_from_the_real_candidates_alone():
+    generator, layer = torch.Generator().manual_seed(0), resolvent.Standardise(3)
+    x = torch.randn(64, 8, 3, generator=generator) * torch.tensor([1e-6, 1e4, 0]) + torch.tensor([0, 5e4, 1000.1])
+    mask = torch.rand(64, 8, generator=generator) < 0.7
+    for rows in torch.arange(64).split(16):
+        layer(x[rows].where(mask[rows, :, None], torch.nan), mask[rows])
+    standard = layer.eval()(x, mask)[mask]
+    torch.testing.assert_close(standard.mean(0), torch.zeros(3), atol=0.05, rtol=0)
+    torch.testing.assert_close(standard.std(0), torch.tensor([1.0, 1, 0]), atol=0.05, rtol=0)
