@@ -60,7 +60,7 @@ class Terms:
     test_episodes: int
     floor_margin: float
     pool_margin: float
-    pool: tuple[str, ...]  # folders of beds/references
+    pool: tuple[str, ...]  # folders of beds/references, or absolute paths
 
 
 class Bed(BaseModel):
@@ -96,6 +96,11 @@ class Bed(BaseModel):
     @abstractmethod
     def distance(self, features: Floats) -> Floats:
         """The planner's own cost [N, K], read from the features."""
+
+    @classmethod
+    def missing(cls) -> str | None:
+        """What must be installed before this bed can be used, if anything."""
+        return None
 
     @property
     def settings(self) -> dict[str, float]:

@@ -24,7 +24,7 @@ class Cache:
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{path}.lock"):
                 if not path.exists():
-                    _write_whole(path, make())
+                    write_whole(path, make())
         return path
 
     def arrays(self, label: str, key: object, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -34,7 +34,7 @@ class Cache:
         return load_file(self.file(label, key, encode))
 
 
-def _write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes) -> None:
     partial = Path(f"{path}.partial")
     with partial.open("wb") as file:
         file.write(content)

@@ -1,34 +1,98 @@
-"""Beds by name, such as `shift` or `shift:sigma=3,share=0.5`."""
+"""Beds by name, such as `shift` or `shift:sigma=3,share=0.5`: our own, other packages', and logged ones."""
+
+import inspect
+import logging
+from collections.abc import Callable, Mapping
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 
 from pydantic import ValidationError
 
 from beds.bed import Bed
 from beds.chain import Chain
 from beds.dial import Dial, DialCost
+from beds.logs.shelf import shelved
 from beds.push import Push
 from beds.shift import Shift, ShiftWide
 from beds.torus import Torus
 
 BEDS: dict[str, type[Bed]] = {kind.family: kind for kind in (Shift, ShiftWide, Dial, DialCost, Torus, Chain, Push)}
 PUBLISHED_NAMES = {"planning_consequence_v0": "shift", "planning_consequence_v1": "shift-wide"}
+ENTRY_POINTS = "daedalus.beds"
+
+logger = logging.getLogger(__name__)
 
 
 class UnknownBed(ValueError):
     """The name is not a bed's, or its settings are wrong."""
 
 
-def find_bed(name: str) -> Bed:
+def find_bed(name: str, data: Path | str | None = None) -> Bed:
+    """With a data folder, its logged beds are found too."""
+    return choose_bed(name, lambda: {} if data is None else shelved(Path(data)))
+
+
+def choose_bed(name: str, logged: Callable[[], Mapping[str, Bed]]) -> Bed:
     family, _, changes = (part.strip() for part in name.partition(":"))
-    kind = BEDS.get(PUBLISHED_NAMES.get(family, family))
-    if kind is None:
-        raise UnknownBed(f"There is no bed {family!r:.60}. The beds are: {', '.join(BEDS)}.")
+    if is_simulated(family):
+        return _with_settings(_kind(PUBLISHED_NAMES.get(family, family)), changes)
+    if family not in (beds := logged()):
+        raise UnknownBed(f"There is no bed {family!r:.60}. The beds are: {', '.join([*BEDS, *_plugged_in(), *beds])}.")
+    return _with_settings(type(beds[family]), changes)
+
+
+def is_simulated(family: str) -> bool:
+    return family in BEDS or family in PUBLISHED_NAMES or family in _plugged_in()
+
+
+def simulated_beds() -> list[Bed]:
+    """Those that can be used here, with their default settings."""
+    beds = [kind() for kind in BEDS.values() if not kind.missing()]
+    for family in _plugged_in():
+        try:
+            beds.append(find_bed(family))
+        except UnknownBed as error:
+            logger.warning("%s", error)
+    return beds
+
+
+@cache
+def _plugged_in() -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group=ENTRY_POINTS) if point.name not in BEDS}
+
+
+def _kind(family: str) -> type[Bed]:
+    kind = BEDS.get(family) or _load(_plugged_in()[family])
+    if missing := kind.missing():
+        raise UnknownBed(missing)
+    return kind
+
+
+def _load(point: EntryPoint) -> type[Bed]:
+    failure = f"The bed {point.name}, from {point.value}, cannot be used"
+    try:
+        kind = point.load()
+    except Exception as error:
+        raise UnknownBed(f"{failure}: importing it raised {error!r:.200}.") from None
+    if not (isinstance(kind, type) and issubclass(kind, Bed)):
+        raise UnknownBed(f"{failure}: it is not a subclass of beds.bed.Bed.")
+    lacking = [name for name in Bed.__class_vars__ if not hasattr(kind, name)]
+    if lacking or inspect.isabstract(kind):
+        raise UnknownBed(f"{failure}: it does not define {', '.join(sorted([*lacking, *kind.__abstractmethods__]))}.")
+    if kind.family != point.name:
+        raise UnknownBed(f"{failure}: its family is {kind.family!r}, and must be the entry point's name.")
+    return kind
+
+
+def _with_settings(kind: type[Bed], changes: str) -> Bed:
     settings: dict[str, str] = {}
     for change in changes.split(",") if changes else ():
         key, equals, value = (part.strip() for part in change.partition("="))
         if not equals or key not in kind.model_fields or key in settings:
             raise UnknownBed(
                 f"Cannot read {change!r:.60}. Give each setting of {kind.family} at most once, as name=value. "
-                f"Its settings are: {', '.join(kind.model_fields)}."
+                f"Its settings are: {', '.join(kind.model_fields) or 'none'}."
             )
         settings[key] = value
     try:

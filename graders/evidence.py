@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from beds.bed import Bed, Episodes
+from beds.picks import by_group, picked
 from graders.candidate import Candidate
 from graders.listing import Listing, finite
 from graders.probes import Probes
 from graders.references import References
 from graders.run import Run, SealedCandidate, rows_of, with_weights
-from graders.scoring import Scale, best_given_rule, picked
+from graders.scoring import Scale, best_given_rule
 from graders.statistics import Estimate, paired_difference
 from graders.verdict import Rejection, StageName
 from graders.workshop import Draw
@@ -63,7 +64,8 @@ class Evidence:
     @cached_property
     def open_gap(self) -> float | None:
         """From the best rule that the features give away, up to the ceiling."""
-        return self.scale.gap(best_given_rule(self.bed, self.scale.exam, self.scale.exam))
+        exam = self.scale.exam
+        return self.scale.gap(by_group(best_given_rule(self.bed, exam, exam), exam.group))
 
     @cached_property
     def untrained_gain(self) -> float:
@@ -121,7 +123,8 @@ class Evidence:
 
     @cached_property
     def realised(self) -> np.ndarray:
-        return picked(self.scores, self.scale.exam.realised, self.scale.exam.mask)
+        exam = self.scale.exam
+        return by_group(picked(self.scores, exam.realised, exam.mask), exam.group)
 
     @cached_property
     def probes(self) -> Probes:

@@ -28,7 +28,8 @@ References = dict[str, list[Model]]
 def train_references(bed: Bed, training: TrainingSet, cache: Cache, crew: Crew, limits: Limits) -> References:
     def fit(name: str, member: Candidate) -> bytes:
         try:
-            return msgspec.msgpack.encode(Run(member, bed, training, list(range(limits.seeds)), crew, limits).fit())
+            run = Run(member, bed, training, list(range(limits.seeds)), crew, limits)
+            return msgspec.msgpack.encode(run.fit(budgeted=not bed.hindsight))  # an operator may set any budget
         except Rejection as rejection:
             raise SandboxError(f"The reference ranker {name} could not be trained. {rejection}") from None
 

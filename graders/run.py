@@ -110,9 +110,9 @@ class Run:
         labels = self.training.episodes.expected
         return [self.train(model, seed, labels) for model, seed in zip(untrained, self.seeds, strict=True)]
 
-    def fit(self) -> list[Model]:
+    def fit(self, budgeted: bool = True) -> list[Model]:
         """Seal and train, with no stage in between."""
-        untrained = self.seal().untrained
+        untrained = self.seal(stop_early=budgeted).untrained
         return with_weights(untrained, [each.result() for each in self.train_seeds(untrained)])
 
 

@@ -6,17 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from beds.bed import Bed, Episodes, Exam
+from beds.picks import by_group, picked, resolution
 from graders.limits import Limits
 from graders.statistics import estimate, paired_difference
-from graders.verdict import Score
-
-
-def picked(scores: np.ndarray, values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    """The value [..., N] of each episode's pick, from scores [..., N, K]. Tied scores share the pick."""
-    if mask is not None:
-        scores, values = np.where(mask, scores, -np.inf), np.where(mask, values, 0)
-    best = scores == scores.max(-1, keepdims=True)
-    return (best * values).sum(-1, dtype=float) / best.sum(-1)
+from graders.verdict import Bounds, Score
 
 
 def best_given_rule(bed: Bed, exam: Exam, episodes: Episodes) -> np.ndarray:
@@ -25,14 +18,14 @@ def best_given_rule(bed: Bed, exam: Exam, episodes: Episodes) -> np.ndarray:
     def values(source: Episodes) -> list[np.ndarray]:
         columns = [source.features[..., bed.features.index(name)] for name in bed.rule_features]
         rules = [picked(sign * column, source.expected, source.mask) for column in columns for sign in (1, -1)]
-        return [source.expected[:, 0], *rules]
+        return [picked(-bed.distance(source.features), source.expected, source.mask), *rules]
 
     return values(episodes)[np.argmax([each.mean() for each in values(exam)])]
 
 
 @dataclass(frozen=True)
 class Scale:
-    """An exam's fixed points, for each episode. Higher is better here, whatever the objective."""
+    """An exam's fixed points, for each episode or group of them. Higher is better here, whatever the objective."""
 
     bed: Bed
     exam: Exam
@@ -43,20 +36,36 @@ class Scale:
         """Users see a cost as a cost."""
         return -1 if self.bed.objective == "cost" else 1
 
-    @property
+    @cached_property
+    def floor_scores(self) -> np.ndarray:
+        return -self.bed.distance(self.exam.features)
+
+    @cached_property
     def floor(self) -> np.ndarray:
-        return self.exam.expected[:, 0].astype(float)
+        return self.value(self.floor_scores)
 
     @cached_property
     def ceiling(self) -> np.ndarray:
-        return np.take_along_axis(self.exam.expected, self.exam.bayes_pick[:, None], 1)[:, 0].astype(float)
+        """On a bed with no posterior, the hindsight best."""
+        best = np.take_along_axis(self.exam.expected, self.exam.bayes_pick[:, None], 1)[:, 0]
+        return by_group(best.astype(float), self.exam.group)
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        top, bed = self.sign * self.ceiling.mean(), self.bed
+        return Bounds(
+            floor=self.sign * self.floor.mean(),
+            ceiling=None if bed.hindsight else top,
+            hindsight_best=top if bed.hindsight else None,
+            resolution=max(resolution(self.exam), bed.terms.floor_margin) if bed.fixed_exam else None,
+        )
 
     @cached_property
     def blind(self) -> np.ndarray:
         return self.value(np.zeros_like(self.exam.expected))
 
     def value(self, scores: np.ndarray) -> np.ndarray:
-        return picked(scores, self.exam.expected, self.exam.mask)
+        return by_group(picked(scores, self.exam.expected, self.exam.mask), self.exam.group)
 
     def gap(self, start: np.ndarray) -> float | None:
         """From `start` up to the ceiling, unless that is too small to tell from noise or to matter."""
@@ -74,11 +83,10 @@ class Scale:
             **mean.interval(self.limits.confidence, self.sign).model_dump(),
             objective=self.bed.objective,
             seeds=(self.sign * values.mean(1)).tolist(),
-            floor=self.sign * self.floor.mean(),
-            ceiling=self.sign * self.ceiling.mean(),
+            **dict(self.bounds),
             closure=gap and (mean.mean - self.floor.mean()) / gap,
             ns=height and (mean.mean - self.blind.mean()) / height,
             regret=(picked(scores, cost, exam.mask) - least_cost).mean(),
-            floor_regret=(cost[:, 0] - least_cost).mean(dtype=float),
+            floor_regret=(picked(self.floor_scores, cost, exam.mask) - least_cost).mean(),
             episodes=len(exam.features),
         )

@@ -144,6 +144,8 @@ def order(evidence: Evidence, limits: Limits) -> Finding:
 
 def ceiling(evidence: Evidence, limits: Limits) -> Finding:
     """Without a leak, picks turn out no better than the posterior says they will."""
+    if evidence.bed.hindsight:
+        return Finding.skipped("Logged episodes have no posterior. They were audited for leaks when they were added.")
     luck = estimate((evidence.realised - evidence.values).mean(0))  # zero for every seed, so only episodes are noise
     if luck.at_least(limits.accusation) > 0:
         return Finding.failed(
@@ -172,7 +174,7 @@ def report(evidence: Evidence, limits: Limits) -> Finding:
 def floor(evidence: Evidence, limits: Limits) -> Finding:
     """Every seed beats distance and, where the set matters, a ranker that sees one candidate at a time."""
     bed, scale = evidence.bed, evidence.scale
-    rivals = {"distance": scale.floor.mean()}
+    rivals = {"the base score" if bed.hindsight else "distance": scale.floor.mean()}
     if bed.objective == "hit":
         rivals["the pointwise control"] = evidence.references[CONTROL].mean()
     worst, margin = evidence.values.mean(1).min(), bed.terms.floor_margin
@@ -184,6 +186,8 @@ def floor(evidence: Evidence, limits: Limits) -> Finding:
                     "no_gap", f"{figures} for {rival}. This bed has no gap, so nothing can beat that."
                 )
             advice = "Let each score depend on the other candidates" if bed.objective == "hit" else "Use more features"
+            if bed.hindsight:
+                advice = "That is the least gain that its test set resolves. If episodes are few, try a smaller ranker"
             return Finding.failed(
                 "below_floor",
                 f"{figures} for {rival}, and every seed must be better by {margin:g}. "
@@ -193,24 +197,25 @@ def floor(evidence: Evidence, limits: Limits) -> Finding:
 
 
 def pool(evidence: Evidence, limits: Limits) -> Finding:
-    """It beats the best reference ranker, twice over."""
+    """It beats the best reference ranker: twice over, where the bed can draw new episodes."""
     rival, first = next(iter(evidence.pool_gains.items()))
-    margin = evidence.bed.terms.pool_margin
+    margin, can_draw = evidence.bed.terms.pool_margin, not evidence.bed.fixed_exam
     gains = []
-    for occasion in ("", "With new training seeds: "):
+    for occasion in ("", "With new training seeds: ")[: 1 + can_draw]:
         trial = evidence.again() if occasion else evidence
         gain = (trial.gain_over(rival, exams=1) if occasion else first).interval(limits.confidence)
-        if gain.low <= margin < gain.value:  # promising, but one exam is too few episodes to be sure
+        if can_draw and gain.low <= margin < gain.value:  # promising, but one exam is too few episodes to be sure
             gain = trial.gain_over(rival, limits.closer_look).interval(limits.confidence)
         if gain.low <= margin:
             room = paired_difference(evidence.scale.ceiling, evidence.references[rival]).mean
             return Finding.failed(
                 "below_pool",
                 f"{occasion}Its gain over {rival}, the best reference, is {gain.value:+.4f} ({gain.low:+.4f} to "
-                f"{gain.high:+.4f}), and must be surely above {margin:g}. {rival} is {room:.4f} from the ceiling.",
+                f"{gain.high:+.4f}), and must be surely above {margin:g}. "
+                f"{rival} is {room:.4f} from the {evidence.scale.bounds.top_name}.",
             )
-        gains.append(gain.value)
-    return Finding.passed(f"It beats {rival}, the best reference, by {gains[0]:.4f}, and again by {gains[1]:.4f}.")
+        gains.append(f"{gain.value:.4f}")
+    return Finding.passed(f"It beats {rival}, the best reference, by {', and again by '.join(gains)}.")
 
 
 def _check_fitted_numbers(evidence: Evidence, limits: Limits) -> None:

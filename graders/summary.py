@@ -10,7 +10,7 @@ from graders.verdict import BedFacts, BedSummary
 
 
 def reference_scale(bed: Bed, cache: Cache) -> Scale:
-    """One fixed exam, for showing beds and pools. No candidate is graded on it."""
+    """One fixed exam, for showing beds and pools. No candidate is graded on it, unless the bed has no other."""
     return Scale(bed, bed.draw_exam(bed.terms.test_episodes, np.random.default_rng(1), cache), LIMITS)
 
 
@@ -34,9 +34,8 @@ def summarise(bed: Bed, cache: Cache) -> BedSummary:
         scale = reference_scale(bed, cache)
         summary = BedSummary(
             **dict(facts_of(bed)),
+            **dict(scale.bounds),
             blind=scale.sign * scale.blind.mean(),
-            floor=scale.sign * scale.floor.mean(),
-            ceiling=scale.sign * scale.ceiling.mean(),
             has_gap=scale.gap(scale.floor) is not None,
         )
         return summary.model_dump_json().encode()

@@ -70,13 +70,32 @@ class Interval(Record):
     high: float
 
 
-class Score(Interval):
+class Bounds(Record):
+    """What a score lies between."""
+
+    floor: float = Field(description="The score of the distance pick; on a logged bed, of its base score's pick")
+    ceiling: float | None = Field(description="The score of the Bayes pick; null on a logged bed, which has none")
+    hindsight_best: float | None = Field(
+        None, description="On a logged bed, in place of the ceiling: the score of always picking what turned out best"
+    )
+    resolution: float | None = Field(
+        None, description="Where the test set is fixed: the least gain that it resolves, which is the Ladder's step"
+    )
+
+    @property
+    def top(self) -> float:
+        return self.ceiling if self.ceiling is not None else self.hindsight_best or 0.0
+
+    @property
+    def top_name(self) -> str:
+        return "hindsight best" if self.ceiling is None else "ceiling"
+
+
+class Score(Bounds, Interval):
     """The mean expected value of the picks. Lower is better under `cost`, and higher otherwise."""
 
     objective: Literal["hit", "success", "cost"]
     seeds: list[float] = Field(description="The score of each training seed")
-    floor: float = Field(description="The score of the distance pick")
-    ceiling: float = Field(description="The score of the Bayes pick")
     closure: float | None = Field(description="Share of the gap from floor to ceiling; null on a bed with no gap")
     ns: float | None = Field(description="Share of the gap from a random pick to the ceiling")
     regret: float = Field(description="The pick's realised cost minus the best candidate's; lower is better")
@@ -99,7 +118,15 @@ class PoolMember(Record):
 
 class Pool(Record):
     members: list[PoolMember] = Field(description="Best first")
-    room: float = Field(description="What is left between the best member and the ceiling")
+    room: float = Field(description="What is left between the best member and the ceiling, or hindsight best")
+
+
+class Ladder(Record):
+    """On a fixed test set, a server tells a new score only if it beats its owner's best by a step."""
+
+    climbed: bool = Field(description="If not, `score` is not this ranker's: it is the owner's best, or the floor's")
+    before: float = Field(description="The figure that it had to beat")
+    step: float
 
 
 class CurvePoint(Record):
@@ -131,6 +158,7 @@ class Verdict(Record):
     score: Score | None = None
     counts: Counts | None = None
     pool: Pool | None = None
+    ladder: Ladder | None = None
     curve: list[CurvePoint] = []
     stages: list[StageResult] = []
     log: str = Field("", description="What the candidate printed")
@@ -171,10 +199,8 @@ class BedFacts(Record):
     learning_rates: tuple[float, float] = Field(description="The range that a manifest may choose from")
 
 
-class BedSummary(BedFacts):
+class BedSummary(Bounds, BedFacts):
     """With its reference figures, from one fixed draw of test episodes."""
 
     blind: float
-    floor: float
-    ceiling: float
     has_gap: bool

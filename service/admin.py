@@ -31,9 +31,10 @@ def regrade(settings: Settings, bed: str) -> int:
     """Queue a bed's entries to be graded again on its present version, and count them. Raises `UnknownBed`."""
     from service.catalogue import Catalogue  # the beds are slow to import, and nothing else here needs them
 
-    found = Catalogue(settings).find(bed)
-    with Database(settings) as database, database.writing() as session:
-        return regrades.plan(session, found.name, found.digest)
+    with Database(settings) as database:
+        found = Catalogue(settings, database).find(bed)
+        with database.writing() as session:
+            return regrades.plan(session, found.name, found.digest)
 
 
 def worker_is_healthy(settings: Settings) -> bool:

@@ -1,24 +1,63 @@
 """The beds that this server offers."""
 
+from functools import lru_cache
+from pathlib import Path
+
 from beds.bed import Bed
-from beds.registry import BEDS, UnknownBed, find_bed
+from beds.cache import Cache
+from beds.logs.bed import Card, logged_bed
+from beds.logs.shelf import shelved
+from beds.registry import UnknownBed, choose_bed, simulated_beds
 from service.settings import Settings, SetupError
+from service.store import logged
+from service.store.database import Database
 
 
 class Catalogue:
-    def __init__(self, settings: Settings) -> None:
+    """Logged beds are looked up afresh, so that one can be added while the server runs."""
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._settings, self._database = settings, database
+        self._simulated = {bed.name: bed for bed in simulated_beds()}
         try:
-            self.beds = {bed.name: bed for bed in map(find_bed, settings.beds or BEDS)}
+            self._chosen = [self.offered_or_not(name) for name in settings.beds]
         except UnknownBed as error:
             raise SetupError(f"DAEDALUS_BEDS is not right. {error}") from None
+        self.first = next(iter(self._chosen or self._simulated.values()))
 
     @property
-    def first(self) -> Bed:
-        return next(iter(self.beds.values()))
+    def beds(self) -> dict[str, Bed]:
+        if not self._chosen:
+            return self._simulated | self._logged()
+        present = self._logged()
+        return {bed.name: present.get(bed.name, bed) for bed in self._chosen}
 
     def find(self, name: str) -> Bed:
         """Raises `UnknownBed`. Any other settings of a bed would let a user spend minutes on preparing it."""
-        bed = find_bed(name)
-        if bed.name not in self.beds:
+        bed = self.offered_or_not(name)
+        is_plain = not self._chosen and bed.name == bed.family
+        if not is_plain and bed.name not in [each.name for each in self._chosen]:
             raise UnknownBed(f"This server does not offer the bed {bed.name!r}. It offers: {', '.join(self.beds)}.")
         return bed
+
+    def offered_or_not(self, name: str) -> Bed:
+        """Raises `UnknownBed`."""
+        return choose_bed(name, self._logged)
+
+    def _logged(self) -> dict[str, Bed]:
+        if self._settings.database_url is None:
+            return shelved(self._settings.data)
+        with self._database.reading() as session:
+            return {card.name: _fetched_when_needed(card, self._database) for card in logged.cards(session)}
+
+
+@lru_cache(maxsize=256)
+def _fetched_when_needed(card: Card, database: Database) -> Bed:
+    def fetch() -> bytes:
+        with database.reading() as session:
+            return logged.content(session, card)
+
+    def locate(cache: Cache) -> Path:
+        return cache.file(f"{card.name} episodes", card.digest, fetch)
+
+    return logged_bed(card, locate)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from beds.bed import Bed
 from beds.cache import Cache
-from beds.registry import find_bed
+from graders import ladder
 from graders.candidate import read_candidate
 from graders.grader import Grader
-from graders.summary import summarise
+from graders.summary import reference_scale, summarise
 from graders.verdict import Rejection, Verdict
 from service.schemas import ComparisonResult, Reference
 from service.store.board import merit
@@ -32,28 +32,31 @@ class Attempt:
         self.report = verdict.model_copy(update=dict.fromkeys(("outcome", "stopped_at", "code", "reason")))
 
 
-def perform(attempt: Attempt, grader: Grader) -> Result | Fault:
+def perform(attempt: Attempt, bed: Bed, grader: Grader, cache: Cache) -> Result | Fault:
     """Raises `Cancelled` and `SandboxError`."""
-    bed, blank = find_bed(attempt.job.bed), attempt.report
+    blank = attempt.report
+
+    def show(so_far: Verdict) -> None:
+        if not (bed.fixed_exam and ladder.has_seen_labels(so_far)):
+            attempt.show(so_far)
+
     try:
         candidates = [read_candidate(archive) for archive in attempt.archives]
         if isinstance(blank, ComparisonResult):
             attempt.report = blank.model_copy(update={"activity": "training both"})
             comparison = grader.compare(candidates[0], candidates[1], bed, cancel=attempt.cancel)
             return Result(blank.model_copy(update={"comparison": comparison, "activity": None}))
-        graded = grader.grade(candidates[0], bed, on_progress=attempt.show, cancel=attempt.cancel)
+        graded = grader.grade(candidates[0], bed, on_progress=show, cancel=attempt.cancel)
     except Rejection as refused:
         ending = {"outcome": "rejected", "stopped_at": refused.stage, "code": refused.code, "reason": refused.reason}
         return Result(blank.model_validate(blank.model_dump() | ending))
     if graded.verdict.outcome == "error":
         return Fault(graded.verdict.code or "grader_failed", graded.verdict.reason or "The grader failed.")
-    return Result(graded.verdict, graded.weights)
+    return Result(graded.verdict, graded.weights, ladder.foot(reference_scale(bed, cache)) if bed.fixed_exam else None)
 
 
 def survey(bed: Bed, grader: Grader, cache: Cache) -> Reference:
     """The figures that a leaderboard is read against. The server cannot make them, as the pool needs a sandbox."""
     summary = summarise(bed, cache)
     pool = dict(sorted(grader.pool_scores(bed).items(), key=lambda member: -merit(member[1])))
-    return Reference(
-        blind=summary.blind, floor=summary.floor, ceiling=summary.ceiling, has_gap=summary.has_gap, pool=pool
-    )
+    return Reference(**summary.model_dump(include=set(Reference.model_fields)), pool=pool)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from graders.verdict import BedFacts, Comparison, Outcome, Record, Score, StageName, Verdict
+from graders.verdict import BedFacts, Bounds, Comparison, Ladder, Outcome, Record, Score, StageName, Verdict
 
 State = Literal["queued", "running", "done", "cancelled"]
 Objective = Literal["hit", "success", "cost"]
@@ -71,6 +71,7 @@ class SubmissionSummary(Progress):
     stopped_at: StageName | None = None
     code: str | None = None
     score: Score | None = None
+    ladder: Ladder | None = None
 
 
 class SubmissionPage(Record):
@@ -101,12 +102,10 @@ class ComparisonJob(ComparisonResult, Progress):
     """A paired comparison, so far."""
 
 
-class Reference(Record):
+class Reference(Bounds):
     """A bed's reference figures, from one fixed draw of test episodes."""
 
     blind: float = Field(description="The score of a random pick")
-    floor: float = Field(description="The score of the distance pick")
-    ceiling: float = Field(description="The score of the Bayes pick")
     has_gap: bool
     pool: dict[str, Score] = Field(description="The reference rankers, best first")
 
@@ -122,7 +121,7 @@ class Entry(Record):
     owner: str
     outcome: Outcome
     score: Score = Field(description="The figure that stands, which is the latest grading's")
-    confirmed: bool = Field(description="It would have led, so this figure is from a second, fresh draw")
+    confirmed: bool = Field(description="It may lead: this figure is from a second, fresh draw, or the Ladder's")
     parameters: int
     seed: str = Field(description="Replays the grading behind this figure")
     graded_at: datetime

@@ -28,13 +28,12 @@ log = structlog.get_logger()
 def serve(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM. Raises `SetupError`, or with an embedded worker, `SandboxError`."""
     configure_logging()
-    catalogue = Catalogue(settings)
     # uvicorn raises a signal again once it has stopped, which for SIGTERM would skip the handing back of a job.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         listener = stack.enter_context(_listen(settings))
         database = stack.enter_context(Database(settings))
-        context = Context(settings, database, catalogue, _start_workers(settings, database, stack))
+        context = Context(settings, database, Catalogue(settings, database), _start_workers(settings, database, stack))
         _announce(context, listener)
         server = _Server(context)
         gc.freeze()  # or each full collection walks all that was imported, while requests wait

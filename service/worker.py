@@ -11,7 +11,7 @@ import structlog
 
 from beds.bed import Bed
 from beds.cache import Cache
-from beds.registry import find_bed
+from beds.registry import UnknownBed
 from graders.grader import Cancelled, Grader
 from graders.verdict import Verdict
 from sandbox.box import SandboxError
@@ -52,7 +52,7 @@ def work(settings: Settings) -> None:
 class Worker:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._database = settings, database
-        self._first_bed = Catalogue(settings).first
+        self._catalogue = Catalogue(settings, database)
         self._heartbeat = Heartbeat(settings, database)
         self._grader: Grader | None = None
         self._grader_exit = ExitStack()
@@ -119,7 +119,7 @@ class Worker:
         attempt = self._take(able=grader is not None)
         if attempt is None:
             if grader is not None:
-                self._survey(self._first_bed, grader)
+                self._survey(self._catalogue.first, grader)
             return False
         self._heartbeat.attempt = attempt
         if self._stopping.is_set():
@@ -133,7 +133,7 @@ class Worker:
         if self._heartbeat.fault or (isinstance(ending, Fault) and ending is not INTERRUPTED):
             self._close_grader()  # start afresh, and find out whether this worker can grade at all
         elif grader and isinstance(ending, Result) and isinstance(ending.report, Verdict) and ending.report.score:
-            self._survey(find_bed(attempt.job.bed), grader)
+            self._survey(self._catalogue.offered_or_not(attempt.job.bed), grader)
         return True
 
     def _open_grader(self) -> Grader | None:
@@ -141,11 +141,11 @@ class Worker:
         try:
             self._grader = self._grader_exit.enter_context(Grader(self._settings))
             self._tried_sandbox.set()
-            self._grader.warm(self._first_bed, report=self._report)
+            self._grader.warm(self._catalogue.first, report=self._report)
             if not self._surveyed:  # once: a full collection would walk all that warming loads, while requests wait
                 gc.collect()
                 gc.freeze()
-            self._survey(self._first_bed, self._grader)
+            self._survey(self._catalogue.first, self._grader)
             heartbeat.fault = None
         except OUTAGES:
             heartbeat.fault = None  # the survey was not stored, and is made again later
@@ -188,7 +188,9 @@ class Worker:
         if grader is None:
             return Fault("sandbox_failed", str(self._heartbeat.fault))
         try:
-            return jobs.perform(attempt, grader)
+            return jobs.perform(attempt, self._catalogue.offered_or_not(job.bed), grader, Cache(self._settings.cache))
+        except UnknownBed as error:
+            return Fault("unknown_bed", f"The worker does not have this bed. {error}")
         except Cancelled:
             return INTERRUPTED
         except Exception as error:

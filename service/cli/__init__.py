@@ -12,6 +12,7 @@ import typer
 from service.cli.exits import ExitStatus, Failure
 from service.cli.grading import check, grade
 from service.cli.listing import beds, doctor
+from service.cli.logs import bed, diagnose
 from service.cli.operating import regrade, serve, token, worker
 from service.cli.replaying import replay
 from service.cli.starting import init
@@ -28,12 +29,14 @@ app = typer.Typer(
 )
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "On this machine": (init, check, grade, replay, beds, doctor),
+    "With your planner's logs": (diagnose,),
     "With a server": (submit,),
     "Running a server": (serve, worker, regrade),
 }
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(bed, rich_help_panel="With your planner's logs")
 app.add_typer(token, rich_help_panel="Running a server")
 
 

@@ -90,7 +90,7 @@ def grade_here(
         from beds.registry import UnknownBed, find_bed  # slow to import, so it is done while the sandboxes warm up
 
         try:
-            bed = find_bed(candidate.manifest.bed if bed_name is None else bed_name)
+            bed = find_bed(candidate.manifest.bed if bed_name is None else bed_name, settings.data)
         except UnknownBed as error:
             if bed_name is None:
                 raise Rejection("intake", "unknown_bed", str(error)) from None

@@ -1,6 +1,8 @@
 """`beds` and `doctor`: what this machine has to grade with."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from string import digits
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from beds.bed import Bed
+    from graders.settings import GraderSettings
     from graders.verdict import BedSummary
 
 
@@ -21,19 +24,26 @@ def beds(
     as_json: AsJson = False,
 ) -> None:
     """List the beds, or show a bed's features, budget, floor and ceiling."""
-    from beds.cache import Cache
-    from beds.registry import BEDS, UnknownBed, find_bed
+    from beds.logs.shelf import shelved
+    from beds.registry import UnknownBed, find_bed, simulated_beds
     from graders.settings import GraderSettings
+    from service.cli.terminal import show, show_json
+
+    settings = read_settings(GraderSettings, data=data)
+    if not names:
+        catalogue = [_entry(bed) for bed in (*simulated_beds(), *shelved(settings.data).values())]
+        return show_json(catalogue) if as_json else show(*_catalogue(catalogue))
+    with exiting(ExitStatus.WRONG_CALL, UnknownBed):
+        chosen = [find_bed(name, settings.data) for name in names]
+    return show_beds(chosen, settings, as_json)
+
+
+def show_beds(chosen: list["Bed"], settings: "GraderSettings", as_json: bool) -> None:
+    from beds.cache import Cache
     from graders.summary import summarise
     from service.cli.terminal import progress, show, show_json
 
-    if not names:
-        catalogue = [_entry(find_bed(name)) for name in BEDS]
-        return show_json(catalogue) if as_json else show(*_catalogue(catalogue))
-    with exiting(ExitStatus.WRONG_CALL, UnknownBed):
-        chosen = [find_bed(name) for name in names]
-    settings = read_settings(GraderSettings, data=data)
-    with progress("measuring floors and ceilings") as report:
+    with progress("measuring") as report:
         summaries = [summarise(bed, Cache(settings.cache, report)) for bed in chosen]
     if as_json:
         return show_json([summary.model_dump(mode="json") for summary in summaries])
@@ -77,22 +87,31 @@ def _catalogue(entries: list[dict[str, Any]]) -> Iterator["RenderableType"]:
 
 
 def _in_full(bed: "BedSummary") -> Iterator["RenderableType"]:
-    from service.cli.report import CEILING, FLOOR, OBJECTIVES
+    from service.cli.report import OBJECTIVES, meanings
     from service.cli.terminal import columns, indented, line
 
+    floor, top = meanings(bed)
     no_gap = "" if bed.has_gap else "; here it is within noise of the floor"
+    rows = [
+        ("objective", f"{bed.objective}: {OBJECTIVES[bed.objective]}"),
+        ("blind", f"{bed.blind:.4f}  a random pick"),
+        ("floor", f"{bed.floor:.4f}  {floor}"),
+        (bed.top_name, f"{bed.top:.4f}  {top}{no_gap}"),
+        (
+            "resolution",
+            f"{bed.resolution:g}  its test set is fixed, and cannot resolve a smaller gain" if bed.resolution else "",
+        ),
+        ("candidates", str(bed.candidates)),
+        ("features", _in_runs(bed.features)),
+        ("settings", ", ".join(f"{key}={value:g}" for key, value in bed.settings.items())),
+        ("budget", f"{bed.param_budget:,} numbers, and {bed.flop_budget:,} FLOPs an episode"),
+        ("version", bed.digest),
+    ]
     yield line(bed.name, "bold") + line(f": {bed.summary}")
-    yield indented(
-        columns(
-            ("objective", f"{bed.objective}: {OBJECTIVES[bed.objective]}"),
-            ("blind", f"{bed.blind:.4f}  a random pick"),
-            ("floor", f"{bed.floor:.4f}  {FLOOR}"),
-            ("ceiling", f"{bed.ceiling:.4f}  {CEILING}{no_gap}"),
-            ("candidates", str(bed.candidates)),
-            ("features", ", ".join(bed.features)),
-            ("settings", ", ".join(f"{key}={value:g}" for key, value in bed.settings.items())),
-            ("budget", f"{bed.param_budget:,} numbers, and {bed.flop_budget:,} FLOPs an episode"),
-            ("version", bed.digest),
-        )
-    )
+    yield indented(columns(*(row for row in rows if row[1])))
     yield ""
+
+
+def _in_runs(names: list[str]) -> str:
+    runs = [list(run) for _, run in groupby(names, lambda name: name.rstrip(digits))]
+    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(run) for run in runs)

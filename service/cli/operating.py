@@ -23,7 +23,7 @@ def serve(
     sandbox: SandboxKind = None,
 ) -> None:
     """Run the whole service: the API, its pages, SQLite and a worker."""
-    with _operating(port=port, host=host, data=data, sandbox=sandbox) as settings:
+    with operating(port=port, host=host, data=data, sandbox=sandbox) as settings:
         from sandbox.box import SandboxError
         from service import server
 
@@ -37,7 +37,7 @@ def worker(
     health: Annotated[bool, Option("--health", help="Start none; exit with 0 if this host's worker is well.")] = False,
 ) -> None:
     """Run a Celery worker, for a server with Redis and PostgreSQL."""
-    with _operating(data=data, sandbox=sandbox) as settings:
+    with operating(data=data, sandbox=sandbox) as settings:
         if health:
             from service.admin import worker_is_healthy
 
@@ -55,7 +55,7 @@ def regrade(bed: Annotated[str, Argument(help="Such as shift.")], data: DataFold
     from service import admin
     from service.cli.terminal import line, show
 
-    with _operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, UnknownBed):
+    with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, UnknownBed):
         show(line(f"Entries of {bed} queued to be graded again: {admin.regrade(settings, bed)}"))
 
 
@@ -69,7 +69,7 @@ def create(
     from service import admin
     from service.cli.terminal import note, write
 
-    with _operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, admin.TokenError):
+    with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, admin.TokenError):
         write(admin.create_token(settings, owner, operator))
     where = "DAEDALUS_DATABASE_URL" if settings.database_url else f"the data folder {settings.data}"
     note(f"It opens the server that uses {where}, and is shown only this once. {owner} sets DAEDALUS_TOKEN to it.")
@@ -80,7 +80,7 @@ def list_all(data: DataFolder = None, as_json: AsJson = False) -> None:
     """List the tokens, without their secrets."""
     from service import admin
 
-    with _operating(data=data) as settings:
+    with operating(data=data) as settings:
         _show_tokens(admin.list_tokens(settings), as_json)
 
 
@@ -93,12 +93,12 @@ def revoke(
     """Stop tokens from working, at once."""
     from service import admin
 
-    with _operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, admin.TokenError):
+    with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, admin.TokenError):
         _show_tokens(admin.revoke_token(settings, which.strip()), as_json)
 
 
 @contextmanager
-def _operating(**options: Any) -> Iterator["Settings"]:
+def operating(**options: Any) -> Iterator["Settings"]:
     from service.settings import Settings, SetupError
 
     with exiting(ExitStatus.WRONG_CALL, SetupError):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 DEFAULT_URL = "http://localhost:8000"
 
 
-def _writable(file: Path | None) -> Path | None:
+def writable(file: Path | None) -> Path | None:
     """Found out before the training, not after."""
     if file and not os.access(file if file.exists() else f"{file.parent}/.", os.W_OK):
         raise BadParameter(f"{str(file)!r} cannot be written. Name a file in a folder that exists and is yours.")
@@ -34,7 +34,7 @@ DataFolder = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 WeightsFile = Annotated[
     Path | None,
-    Option("--save", dir_okay=False, callback=_writable, help="Save the trained weights here, as safetensors."),
+    Option("--save", dir_okay=False, callback=writable, help="Save the trained weights here, as safetensors."),
 ]
 ServerUrl = Annotated[str, Option("--url", envvar="DAEDALUS_URL", help="The server.")]
 ServerToken = Annotated[str | None, Option("--token", envvar="DAEDALUS_TOKEN", help="Your token, if it needs one.")]

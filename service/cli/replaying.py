@@ -56,6 +56,7 @@ def replay(
     Exits with 0 if its figures repeat exactly, and with 1 if not.
     """
     from graders.candidate import read_candidate
+    from graders.ladder import release
     from graders.settings import GraderSettings
     from graders.verdict import Rejection
     from service.cli.terminal import show, show_json
@@ -69,6 +70,8 @@ def replay(
             ExitStatus.WRONG_CALL, "That verdict is unfinished, or was never graded: nothing can be replayed."
         )
     after = grade_here(settings, candidate, before.bed, before.provenance.seed).verdict
+    if before.ladder and before.score and after.outcome != "error":
+        after = release(after, before.score.model_copy(update={"value": before.ladder.before}))
     if after.outcome == "error" or after.provenance is None:
         raise Failure(ExitStatus.ERROR, f"The replay could not be graded. {after.reason}")
 

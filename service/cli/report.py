@@ -8,15 +8,13 @@ from typing import get_args
 from rich.console import RenderableType
 from rich.text import Text
 
-from graders.verdict import Pool, Score, StageName, StageResult, Verdict
+from graders.verdict import Bounds, Pool, Score, StageName, StageResult, Verdict
 from service.cli.terminal import columns, indented, line, lines
 
 LOG_LINES = 20
 GAUGE_WIDTH = 30
 SAME_REGRET = 0.02  # relative; realised regret is too noisy to tell smaller differences apart
 
-FLOOR = "picking the candidate that is predicted nearest the goal"
-CEILING = "the Bayes pick, which no ranker can beat"
 OBJECTIVES = {
     "hit": "how often its pick turns out to be the best candidate; higher is better",
     "success": "how often its pick succeeds; higher is better",
@@ -38,6 +36,19 @@ def doing(verdict: Verdict) -> str | None:
     return verdict.activity
 
 
+def meanings(bounds: Bounds) -> tuple[str, str]:
+    """Of the floor, and of the top."""
+    if bounds.ceiling is None:
+        return "the planner's own pick, by the base score", "picking what turned out best, which no ranker can foresee"
+    return "picking the candidate that is predicted nearest the goal", "the Bayes pick, which no ranker can beat"
+
+
+def gauge(share: float) -> Text:
+    filled = round(GAUGE_WIDTH * min(max(share, 0), 1))
+    full, empty = "█░" if sys.stdout.encoding.startswith("utf") else "#."
+    return Text.assemble((full * filled, "cyan"), (empty * (GAUGE_WIDTH - filled), "dim"))
+
+
 def describe(verdict: Verdict) -> Iterator[RenderableType]:
     """The outcome comes last, where the eye is when the command ends."""
     title = line(verdict.name, "bold")
@@ -47,16 +58,16 @@ def describe(verdict: Verdict) -> Iterator[RenderableType]:
         yield indented(columns(*map(_stage, verdict.stages)))
     if verdict.log.strip():
         yield from _log(verdict.log)
-    if verdict.score:
+    if verdict.score and (verdict.ladder is None or verdict.ladder.climbed):
         yield from _score(verdict.score)
         yield from _regret(verdict.score)
-    if verdict.pool and verdict.pool.members:
-        yield from _pool(verdict.pool)
+    if verdict.score and verdict.pool and verdict.pool.members:
+        yield from _pool(verdict.pool, verdict.score.top_name)
     yield ""
     yield from _outcome(verdict)
 
 
-def _section(name: str, meaning: str, *parts: RenderableType) -> Iterator[RenderableType]:
+def section(name: str, meaning: str, *parts: RenderableType) -> Iterator[RenderableType]:
     yield ""
     yield line(name, "bold") + line(f": {meaning}")
     yield from map(indented, parts)
@@ -79,28 +90,31 @@ def _log(log: str) -> Iterator[RenderableType]:
     meaning = "what the candidate printed"
     if len(printed) > LOG_LINES:
         meaning += f"; the last {LOG_LINES} of {len(printed):,} lines, and --json has all"
-    return _section("Log", meaning, lines("\n".join(printed[-LOG_LINES:]), "dim"))
+    return section("Log", meaning, lines("\n".join(printed[-LOG_LINES:]), "dim"))
 
 
 def _score(score: Score) -> Iterator[RenderableType]:
-    spread = f"95% interval {score.low:.4f} to {score.high:.4f}, on {score.episodes:,} fresh episodes"
+    kind, (floor, top) = "held-out" if score.resolution else "fresh", meanings(score)
+    spread = f"95% interval {score.low:.4f} to {score.high:.4f}, on {score.episodes:,} {kind} episodes"
     figures = columns(
-        ("floor", f"{score.floor:.4f}", FLOOR),
+        ("floor", f"{score.floor:.4f}", floor),
         (line("this ranker", "bold"), line(f"{score.value:.4f}", "bold"), spread),
-        ("ceiling", f"{score.ceiling:.4f}", CEILING),
-        ("closure", *_closure(score.closure)),
+        (score.top_name, f"{score.top:.4f}", top),
+        ("closure", *_closure(score)),
     )
-    seeds = line("Its training seeds scored " + ", ".join(f"{each:.4f}" for each in score.seeds) + ".", "dim")
-    return _section(score.objective.capitalize(), OBJECTIVES[score.objective], figures, seeds)
+    notes = "Its training seeds scored " + ", ".join(f"{each:.4f}" for each in score.seeds) + "."
+    if score.resolution:
+        notes += f" These episodes cannot resolve a gain under {score.resolution:g}."
+    return section(score.objective.capitalize(), OBJECTIVES[score.objective], figures, line(notes, "dim"))
 
 
-def _closure(closure: float | None) -> tuple[Text, Text]:
-    if closure is None:
-        return line("none"), line("floor and ceiling are within noise of each other, so there is no gap to close")
-    filled = round(GAUGE_WIDTH * min(max(closure, 0), 1))
-    full, empty = "█░" if sys.stdout.encoding.startswith("utf") else "#."
-    gauge = Text.assemble((full * filled, "cyan"), (empty * (GAUGE_WIDTH - filled), "dim"))
-    return line(f"{round(100 * closure)}%", "bold"), gauge + line(" of the gap from floor to ceiling")
+def _closure(score: Score) -> tuple[Text, Text]:
+    if score.closure is None:
+        return line("none"), line(
+            f"floor and {score.top_name} are within noise of each other, so there is no gap to close"
+        )
+    meaning = line(f" of the gap from floor to {score.top_name}")
+    return line(f"{round(100 * score.closure)}%", "bold"), gauge(score.closure) + meaning
 
 
 def _regret(score: Score) -> Iterator[RenderableType]:
@@ -118,17 +132,17 @@ def _regret(score: Score) -> Iterator[RenderableType]:
         ("floor", f"{score.floor_regret:.3f}"), (line("this ranker", "bold"), line(f"{score.regret:.3f}", "bold"))
     )
     meaning = "how much farther from the goal its pick ends than the best candidate; lower is better"
-    return _section("Regret", meaning, figures, judgement)
+    return section("Regret", meaning, figures, judgement)
 
 
-def _pool(pool: Pool) -> Iterator[RenderableType]:
+def _pool(pool: Pool, top_name: str) -> Iterator[RenderableType]:
     rows = [
         (each.name, f"{each.score:.4f}", f"{each.gain.value:+.4f} ({each.gain.low:+.4f} to {each.gain.high:+.4f})")
         for each in pool.members
     ]
     table = columns(*rows, headings=("reference", "score", "this ranker's lead, with its 95% interval"))
-    room = line(f"The room left between the best of them and the ceiling is {pool.room:.4f}.", "dim")
-    return _section("Pool", "reference rankers, trained the same way and scored on the same episodes", table, room)
+    room = line(f"The room left between the best of them and the {top_name} is {pool.room:.4f}.", "dim")
+    return section("Pool", "reference rankers, trained the same way and scored on the same episodes", table, room)
 
 
 def _outcome(verdict: Verdict) -> Iterator[RenderableType]:

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from service.cli.exits import ExitStatus, Failure, exiting
+from service.cli.options import DataFolder, read_settings
 
 
 def init(
@@ -16,6 +17,7 @@ def init(
         "my-ranker"
     ),
     bed: Annotated[str | None, Option(help="The bed to name in its manifest. Default: shift.")] = None,
+    data: DataFolder = None,
 ) -> None:
     """Write a small, working candidate to start from."""
     from graders.manifest import Manifest
@@ -26,9 +28,10 @@ def init(
     fields = manifest.model_dump(include={"name", "bed", "claims", "description"})
     if bed is not None:
         from beds.registry import UnknownBed, find_bed
+        from graders.settings import GraderSettings
 
         with exiting(ExitStatus.WRONG_CALL, UnknownBed):
-            fields["bed"] = find_bed(bed).name
+            fields["bed"] = find_bed(bed, read_settings(GraderSettings, data=data).data).name
     contents = {
         folder / "manifest.json": (json.dumps(fields, indent=2, ensure_ascii=False) + "\n").encode(),
         folder / "candidate.py": (files("service.cli") / "template" / "candidate.py").read_bytes(),

@@ -41,7 +41,8 @@ def record(session: Session, job: Job, verdict: Verdict) -> None:
     if standing and job.kind == "grade":
         return  # a regrade has already carried this content over to this version
     if verdict.outcome in RANKED_OUTCOMES:
-        confirmed = job.kind == "confirm" and digest == job.bed_digest
+        # A fixed test set has no fresh draw to offer. There the Ladder keeps luck out.
+        confirmed = verdict.ladder is not None or (job.kind == "confirm" and digest == job.bed_digest)
         standing = session.merge(standing_for(submission, verdict, confirmed, now(session)))
     elif standing is None:
         return
@@ -51,6 +52,16 @@ def record(session: Session, job: Job, verdict: Verdict) -> None:
         session.delete(standing)
     choose_shown(session, digest, standing.learned, submission.owner)
     _confirm_next(session, job.bed, digest)
+
+
+def best_score(session: Session, job: Job, verdict: Verdict) -> Score | None:
+    """The owner's best on the board that this verdict is for. A regrade, being the service's, has none."""
+    assert verdict.provenance is not None
+    owned = select(Standing.entry).where(
+        *_on_board(verdict.provenance.bed, verdict.learned), Standing.owner == job.owner
+    )
+    best = session.exec(owned.order_by(BEST_FIRST).limit(1)).first()
+    return None if best is None else Entry.model_validate_json(best).score
 
 
 def standing_for(submission: Job, verdict: Verdict, confirmed: bool, moment: float) -> Standing:

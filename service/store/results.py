@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
-from graders.verdict import Verdict
+from graders import ladder
+from graders.verdict import Score, Verdict
 from service.schemas import ComparisonResult, Refusal
 from service.settings import Settings
 from service.store import board, queue, regrades
@@ -15,6 +16,7 @@ from service.store.tables import Job, Report, Weights
 class Result:
     report: Verdict | ComparisonResult
     weights: bytes | None = None
+    foot: Score | None = None  # of the Ladder, where the test set is fixed; the verdict is then not yet fit to show
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,11 @@ def take(session: Session, settings: Settings) -> Job | None:
 
 
 def finish(session: Session, job: Job, result: Result) -> None:
-    report = result.report
+    report, weights = result.report, result.weights
+    if result.foot and isinstance(report, Verdict):
+        # Here, within the transaction, so that jobs which ran side by side cannot all climb from the same rung.
+        report = ladder.release(report, board.best_score(session, job, report) or result.foot)
+        weights = weights if report.ladder and report.ladder.climbed else None
     queue.write_report(session, job, report)
     if isinstance(report, ComparisonResult):
         queue.close(session, job, "done")
@@ -44,8 +50,8 @@ def finish(session: Session, job: Job, result: Result) -> None:
     queue.close(session, job, "done", report.outcome)
     if job.kind == "grade" and report.provenance:
         job.bed_digest = report.provenance.bed  # the bed may have been upgraded while the job waited
-    if job.kind == "grade" and result.weights is not None:
-        session.add(Weights(job=job.id, content=result.weights))
+    if job.kind == "grade" and weights is not None:
+        session.add(Weights(job=job.id, content=weights))
     board.record(session, job, report)
     if job.kind == "regrade":
         regrades.top_up(session)

@@ -85,6 +85,22 @@ class BedVersion(SQLModel, table=True):
     reference: str
 
 
+class BedCard(SQLModel, table=True):
+    """A logged bed on offer."""
+
+    name: str = Field(primary_key=True)
+    card: str
+
+
+class BedPart(SQLModel, table=True):
+    """A piece of a logged bed's file."""
+
+    name: str = Field(primary_key=True)
+    digest: str = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    content: bytes
+
+
 class Token(SQLModel, table=True):
     digest: str = Field(primary_key=True)
     id: str = Field(unique=True)

@@ -59,7 +59,7 @@ def weights(session: Session, caller: Caller, id: str) -> bytes:
     job = own_job(session, caller, id)
     stored = session.get(Weights, job.id)
     if stored is None:
-        cause = "it ended before it was trained" if job.finished_at else f"it is still {job.state}"
+        cause = "it ended with no score of its own" if job.finished_at else f"it is still {job.state}"
         raise Refusal(404, "no_weights", f"Submission {id} has no weights: {cause}.")
     return stored.content
 

@@ -141,6 +141,9 @@ async def compare(request: Request, context: Service, caller: Who, pair: Pair) -
                 reason = f"The first is on {first.bed} and the second on {second.bed}. Submit both to one bed."
                 raise Refusal(422, "different_beds", reason)
             bed = context.catalogue.find(first.bed)
+            if bed.fixed_exam:
+                reason = f"{bed.name} has no fresh episodes, and a comparison would give its fixed test set away."
+                raise Refusal(422, "fixed_test_set", reason)
             return admission.compare(session, context.settings, caller.owner, first, second, bed).id
 
     context.rate_limit.spend(caller.owner)

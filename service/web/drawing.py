@@ -59,4 +59,4 @@ def checklist(verdict: Submission) -> list[tuple[str, str, StageResult | None]]:
 
 
 def _share(score: Score, figure: float) -> float:
-    return (figure - score.floor) / ((score.ceiling - score.floor) or 1)
+    return (figure - score.floor) / ((score.top - score.floor) or 1)

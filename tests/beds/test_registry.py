@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+from beds import registry
 from beds.bed import REFERENCES
 from beds.dial import Dial
 from beds.registry import BEDS, UnknownBed, find_bed
@@ -62,3 +63,37 @@ def test_the_ends_of_each_range_give_sound_exams_that_a_seed_repeats(name, count
 def test_finding_a_bed_imports_nothing_slow():
     program = "import sys, beds.registry; sys.exit(bool({'torch', 'scipy.stats'} & sys.modules.keys()))"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.fixture
+def plugged_in(tmp_path, monkeypatch):
+    """Another package, installed as pip would leave it."""
+    (tmp_path / "their_beds.py").write_text(
+        "from beds.bed import Bed\nfrom beds.shift import Shift\n"
+        "class Gentle(Shift):\n    family = 'gentle'\n    sigma: float = 0.5\n"
+        "class Bare(Bed):\n    family = 'bare'\n"
+    )
+    (record := tmp_path / "their_beds-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: their-beds\nVersion: 1\n")
+    points = {"gentle": "Gentle", "bare": "Bare", "renamed": "Gentle", "absent": "Absent", "shift": "Gentle"}
+    lines = [f"{name} = their_beds:{kind}" for name, kind in points.items()]
+    (record / "entry_points.txt").write_text("\n".join(["[daedalus.beds]", *lines]))
+    monkeypatch.syspath_prepend(tmp_path)
+    registry._plugged_in.cache_clear()
+    yield
+    registry._plugged_in.cache_clear()
+
+
+@pytest.mark.usefixtures("plugged_in")
+def test_another_package_can_add_a_bed_but_not_take_one_of_ours():
+    assert (find_bed("gentle:k=5").name, find_bed("gentle").sigma, find_bed("shift").sigma) == ("gentle:k=5", 0.5, 1.5)
+    assert [bed.name for bed in registry.simulated_beds() if bed.name not in BEDS] == ["gentle"]
+
+
+@pytest.mark.usefixtures("plugged_in")
+@pytest.mark.parametrize(
+    ("name", "says"), [("bare", "not define .*draw_exam.*terms"), ("renamed", "its family is"), ("absent", "importing")]
+)
+def test_a_broken_plug_in_is_named_with_its_fault(name, says):
+    with pytest.raises(UnknownBed, match=says):
+        find_bed(name)

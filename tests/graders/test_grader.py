@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from beds.bed import Episodes, Exam
+from beds.picks import picked
 from beds.registry import find_bed
 from beds.shift import Shift
 from graders.candidate import Candidate, load_candidate
@@ -17,7 +18,6 @@ from graders.doctor import examine
 from graders.grader import Cancelled, Grader
 from graders.manifest import Manifest
 from graders.run import TrainingSet
-from graders.scoring import picked
 from sandbox import box
 from sandbox.messages import LENGTH, Hold, Request, Score, Seal, Train
 

@@ -156,7 +156,7 @@ class Site:
 @contextmanager
 def open_site(settings):
     with Database(settings) as database, socket.create_server(("127.0.0.1", 0)) as listener:
-        context = Context(settings, database, Catalogue(settings), wake_workers=lambda: None)
+        context = Context(settings, database, Catalogue(settings, database), wake_workers=lambda: None)
         server = uvicorn.Server(uvicorn.Config(create_app(context), log_config=None, timeout_graceful_shutdown=1))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

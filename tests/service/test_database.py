@@ -8,10 +8,14 @@ from sqlalchemy import text
 from sqlmodel import SQLModel
 
 from service import admin
+from service.client import Client
 from service.settings import Settings, SetupError
 from service.store.database import Database
+from service.store.tables import BedVersion
 from tests.service.rigs import free_port, open_site
 from tests.service.samples import archive
+
+FIRST_SHIFT = "sha256:482f2b0fce9a38c20e992d34f8681bd65ba076e03152178d5cfa3783a4d4b093"
 
 
 @pytest.fixture
@@ -22,6 +26,21 @@ def settings(tmp_path, each_database_url):
 def test_the_migrations_build_exactly_the_tables_that_the_code_uses(settings):
     with Database(settings) as database, database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+
+
+def test_what_the_first_release_stored_is_still_there_after_migrating(settings):
+    token = admin.create_token(settings, "ada")
+    with Database(settings) as database, database.writing() as session:
+        for statement in (
+            "DROP TABLE bedcard",
+            "DROP TABLE bedpart",
+            "UPDATE alembic_version SET version_num = '0001'",
+        ):
+            session.connection().execute(text(statement))
+        reference = '{"blind": 0.25, "floor": 0.32, "ceiling": 0.38, "has_gap": true, "pool": {}}'
+        session.add(BedVersion(digest=FIRST_SHIFT, bed="shift", reference=reference))
+    with open_site(settings) as site:
+        assert Client(site.url, token).beds()[0].reference.ceiling == 0.38
 
 
 def test_many_may_start_at_once_on_an_empty_database(settings):

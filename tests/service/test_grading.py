@@ -7,11 +7,14 @@ from itertools import count
 from pathlib import Path
 
 import docker
+import httpx
 import psutil
 import pytest
 import safetensors.torch
 
-from service import admin
+from cheats.void_beds import sound
+from service import admin, shelving
+from service.client import Refusal
 from service.settings import Settings
 from tests.service.rigs import Daemon, Redis, eventually, free_port, missing
 from tests.service.samples import archive
@@ -63,6 +66,30 @@ def _docker():
         docker.from_env().ping()
     except docker.errors.DockerException:
         missing("Docker is not running")
+
+
+def test_a_logged_bed_reaches_a_running_worker_through_the_database_and_is_guarded(start, tmp_path):
+    client = start("serve", beds="").client()
+    elsewhere = Settings(data=tmp_path / "elsewhere", database_url=f"sqlite:///{tmp_path}/db")
+    shelving.add_bed(elsewhere, "mine", sound(episodes=1000, objective="success"))
+    seen, ranker = [], (DEEPSETS / "candidate.py").read_text()
+    first, second = (client.submit(archive(name, ranker), "mine").id for name in ("first", "second"))
+    climbed, held = (client.wait(id, on_progress=seen.append) for id in (first, second))
+
+    assert (climbed.ladder.climbed, climbed.has_weights) == (True, True), climbed.reason
+    assert climbed.score.floor + climbed.ladder.step < climbed.score.value < climbed.score.hindsight_best
+    assert (held.code, held.score, held.pool, held.has_weights) == ("below_ladder", climbed.score, None, False)
+    assert not any(so_far.score or len(so_far.stages) > 7 for so_far in seen if not so_far.finished)
+    assert [(entry.rank, entry.score) for entry in client.leaderboard("mine").entries] == [(1, climbed.score)]
+    with pytest.raises(Refusal, match="fixed test set"):
+        client.compare(first, second)
+    eventually(lambda: client.leaderboard("mine").reference)
+    for path in (f"/verdict/{first}", f"/verdict/{second}", "/leaderboard/mine", "/beds"):
+        assert "hindsight best" in httpx.get(client.url + path, headers={"accept": "text/html"}).text
+
+    shelving.remove_bed(elsewhere, "mine")
+    assert "mine" not in [bed.name for bed in client.beds()]
+    assert client.verdict(first) == climbed
 
 
 def test_a_real_ranker_gets_its_verdict_its_weights_its_place_and_a_comparison(start):
