@@ -96,7 +96,8 @@ def _tally(
             least[:] = 3e38
             for candidate in range(candidates):
                 if candidate < groups:  # a start that all candidates share is projected once
-                    _scatter(start[episode], errors[episode % blocks, batch, candidate], state)
+                    own = (candidate + episode // blocks) % groups  # or each place would keep one stream's luck
+                    _scatter(start[episode], errors[episode % blocks, batch, own], state)
                     _project(state, projected_start)
                 _advance(projected_start, pushes[candidate, 0], state)
                 for time in range(1, STEPS):

@@ -95,12 +95,13 @@ def _count_wins(predicted: Floats, errors: Floats, chances: Floats, start: int, 
     squares = np.empty((candidates, draws), np.float32)
     least = np.empty(draws, np.float32)
     for episode in range(start, stop):
-        block = episode % blocks
+        turn, block = divmod(episode, blocks)
         least[:] = 3e38
         for candidate in range(candidates):
             x, y = predicted[episode, candidate, 0], predicted[episode, candidate, 1]
+            own = (candidate + turn) % candidates  # or each place in the list would keep one stream's luck
             for draw in range(draws):
-                across, up = x - errors[block, candidate, 0, draw], y - errors[block, candidate, 1, draw]
+                across, up = x - errors[block, own, 0, draw], y - errors[block, own, 1, draw]
                 square = across * across + up * up
                 squares[candidate, draw] = square
                 least[draw] = min(least[draw], square)

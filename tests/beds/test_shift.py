@@ -59,3 +59,9 @@ def test_a_bed_has_one_name_and_one_digest():
 def test_a_wrong_name_is_refused(name):
     with pytest.raises(UnknownBed, match="shift"):
         find_bed(name)
+
+
+def test_no_place_in_the_list_is_lucky_for_a_whole_exam():
+    bed, rng = find_bed("shift:share=0,sigma=30"), np.random.default_rng(0)
+    chances = bed.posterior(np.zeros((4096, 4, 2), np.float32), rng)
+    np.testing.assert_allclose(chances.mean(0), 0.25, atol=1e-4)
