@@ -50,7 +50,7 @@ def diagnose(source: Source, objective: Outcome | None = None) -> Diagnosis:
     log = read_log(source, FEWEST_EPISODES, objective, needs=("predicted", "realised", "goal"))
     assert log.predicted is not None and log.realised is not None and log.goal is not None  # noqa: PT018
     distance, ended = distances(log.predicted, log.goal), distances(log.realised, log.goal)
-    least = -picked(-ended, -ended, log.mask)
+    least = picked(-ended, ended, log.mask)
     shared, own, spread = _variances(log)
     shared_error, expected = max(shared.mean(), 0) ** 0.5, expect_distances(log, distance)
     direct_gain, gain = (_figure(each, log) for each in _gains(log, distance, expected))

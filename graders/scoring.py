@@ -76,7 +76,7 @@ class Scale:
         """The summary of `scores` [seeds, N, K]."""
         values, exam = self.value(scores), self.exam
         mean, gap, height = estimate(values), self.gap(self.floor), self.gap(self.blind)
-        least_cost = np.where(True if exam.mask is None else exam.mask, exam.cost, np.inf).min(1)
+        least_cost = picked(-exam.cost, exam.cost, exam.mask)
         # Where the expected cost is known, it gives the same mean with far less noise.
         cost = -exam.expected if self.bed.objective == "cost" else exam.cost
         return Score(

@@ -185,13 +185,9 @@ def floor(evidence: Evidence, limits: Limits) -> Finding:
                 return Finding.failed(
                     "no_gap", f"{figures} for {rival}. This bed has no gap, so nothing can beat that."
                 )
-            advice = "Let each score depend on the other candidates" if bed.objective == "hit" else "Use more features"
-            if bed.hindsight:
-                advice = "That is the least gain that its test set resolves. If episodes are few, try a smaller ranker"
             return Finding.failed(
                 "below_floor",
-                f"{figures} for {rival}, and every seed must be better by {margin:g}. "
-                f"{advice}, and check that the loss falls.",
+                f"{figures} for {rival}, and every seed must be better by {margin:g}. {_how_to_rise(evidence)}",
             )
     return Finding.passed(f"Every seed beats {' and '.join(rivals)}, by {worst - max(rivals.values()):.4f} or more.")
 
@@ -216,6 +212,16 @@ def pool(evidence: Evidence, limits: Limits) -> Finding:
             )
         gains.append(f"{gain.value:.4f}")
     return Finding.passed(f"It beats {rival}, the best reference, by {', and again by '.join(gains)}.")
+
+
+def _how_to_rise(evidence: Evidence) -> str:
+    parameters = evidence.sealed.tally.parameters
+    if parameters and not any(map(_changed_numbers, evidence.sealed.untrained, evidence.models)):
+        return "Training changed no parameter: look for a .detach(), no_grad, argmax or rounding before the scores."
+    if evidence.bed.hindsight:
+        return "That is the least gain that its test set resolves. If episodes are few, try a smaller ranker."
+    advice = "Let each score depend on the other candidates" if evidence.bed.objective == "hit" else "Use more features"
+    return f"{advice}, and check that the loss falls." if parameters else f"{advice}."
 
 
 def _check_fitted_numbers(evidence: Evidence, limits: Limits) -> None:

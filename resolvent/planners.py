@@ -4,7 +4,6 @@ A ranker's scores have an order but no unit, while a planner's temperature is tu
 own costs are handed out again: the lowest to the ranker's first choice, and so on down.
 """
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
@@ -15,7 +14,7 @@ from torch import Tensor, nn
 
 from resolvent.features import endpoint_features
 from resolvent.operands import working_dtype
-from resolvent.ranker import Ranker
+from resolvent.ranker import Ranker, caller
 
 OfEndpoints = Callable[[Tensor, Tensor], Tensor]  # of predicted [B, K, D] and goal [B, D]
 
@@ -149,7 +148,7 @@ def _scores(ranker: nn.Module, features: Tensor) -> Tensor:
     x = features.to(like.device, working_dtype(like) if isinstance(ranker, Ranker) else like.dtype)
     with _evaluating(ranker):
         try:
-            output = _call(ranker, x)
+            output = caller(ranker)[0](x, x.new_ones(x.shape[:2], dtype=torch.bool))
         except Exception as error:
             error.add_note(f"{name} was given features {shape}. It must take any K, and these features.")
             raise
@@ -159,16 +158,6 @@ def _scores(ranker: nn.Module, features: Tensor) -> Tensor:
     if scores.isnan().any():
         raise ValueError(f"{name} gave NaN scores for finite features.")
     return scores.to(features.device)
-
-
-def _call(ranker: nn.Module, x: Tensor) -> Any:
-    """As in grading: a forward that names a mask, or needs a second argument, is given one."""
-    mask = x.new_ones(x.shape[:2], dtype=torch.bool)
-    parameters = inspect.signature(ranker.forward).parameters
-    if "mask" in parameters and parameters["mask"].kind != inspect.Parameter.POSITIONAL_ONLY:
-        return ranker(x, mask=mask)
-    needed = [each for each in parameters.values() if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
-    return ranker(x, mask) if len(needed) > 1 else ranker(x)
 
 
 @contextmanager

@@ -1,5 +1,9 @@
 """The calling convention of every head and rule."""
 
+import inspect
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -39,3 +43,17 @@ class Ranker(nn.Module):
         if not isinstance(column, int) or not -self.features <= column < self.features:
             raise ValueError(f"{name} must be the index of one of the {self.features} features, not {column!r}.")
         return column
+
+
+def caller(module: nn.Module) -> tuple[Callable[[Tensor, Tensor], Any], bool]:
+    """Any author's module as a function of (x, mask), and whether it is given the mask.
+
+    It is if its forward names one, or needs a second argument.
+    """
+    parameters = inspect.signature(module.forward).parameters
+    if "mask" in parameters and parameters["mask"].kind != inspect.Parameter.POSITIONAL_ONLY:
+        return lambda x, mask: module(x, mask=mask), True
+    second = list(parameters.values())[1:2]
+    if any(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in second):
+        return module, True
+    return lambda x, mask: module(x), False

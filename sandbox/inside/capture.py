@@ -8,6 +8,7 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
+from resolvent.ranker import caller
 from sandbox.graph import FIRST_STORED, Graph, Ref, Trace
 from sandbox.inside.faults import ROOT, Fault, place
 from sandbox.inside.state import State
@@ -22,24 +23,20 @@ class Ranker:
         code = getattr(inspect.unwrap(module.forward), "__code__", None)
         own = code is not None and code.co_filename.startswith(ROOT)
         self.where = place(code.co_filename, code.co_firstlineno) if code and own else None
-        parameters = inspect.signature(module.forward).parameters
-        second = list(parameters.values())[1:2]
-        self._mask_by_name = "mask" in parameters and parameters["mask"].kind != inspect.Parameter.POSITIONAL_ONLY
-        self._mask_by_place = any(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in second)
-        if padded and not (self._mask_by_name or self._mask_by_place):
+        self._call, takes_mask = caller(module)
+        if padded and not takes_mask:
             raise Fault("seal", "no_mask", "This bed pads its sets, so forward must take `mask`.", self.where)
 
     def __call__(self, features: Tensor, mask: Tensor) -> tuple[Tensor, Tensor | None]:
         expected = tuple(features.shape[:2])
-        if self._mask_by_name:
-            output = self.module(features, mask=mask)
-        else:
-            output = self.module(features, mask) if self._mask_by_place else self.module(features)
+        output = self._call(features, mask)
         scores, penalty = output if isinstance(output, tuple | list) and len(output) == 2 else (output, None)
         if not isinstance(scores, Tensor) or scores.shape != expected or not scores.is_floating_point():
+            is_column = isinstance(scores, Tensor) and scores.shape == (*expected, 1)
+            remedy = "End it with .squeeze(-1)." if is_column else "Give each candidate one score; the grader picks."
             reason = (
                 f"forward must return floating-point scores of shape [B, K] = {list(expected)}, or (scores, penalty), "
-                f"but returned {_describe(scores)}. A last layer of one unit needs .squeeze(-1)."
+                f"but returned {_describe(scores)}. {remedy}"
             )
             raise Fault("seal", "bad_scores", reason, self.where)
         if not isinstance(penalty, Tensor | int | float | None):

@@ -1,6 +1,7 @@
 """Turn what went wrong in a candidate into a reason that names the file, the line and the remedy."""
 
 import errno
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -15,6 +16,17 @@ Stage = Literal["isolation", "seal", "budget"]
 
 ROOT = "/candidate/"  # where the candidate's files seem to be; they exist only in memory
 SANDBOX_RULES = "A sandbox's limits are no outside file, no disk space, no network, and no other process or thread."
+# For the commonest slips, by what Python or torch says of them.
+REMEDIES = {
+    "^(ModuleNotFound|Import)Error": "A candidate may import the standard library, torch, numpy, resolvent and its own "
+    "files.",
+    "^KeyError|'dict' object has no": '`spec` is a dict of "K", "F", "param_budget", "features" and "settings".',
+    r"build\(\) (takes|missing)": "Define it as `def build(spec):`.",
+    r"before Module.__init__": "Begin __init__ with `super().__init__()`.",
+    r'missing the required "forward"': "Define `def forward(self, x):` on the module.",
+    "shapes cannot be multiplied": 'Check each layer\'s width. x is [B, K, F], and F is spec["F"].',
+    "NVIDIA|CUDA": 'Grading is on a CPU, so remove .cuda() and device="cuda".',
+}
 
 
 class Fault(BaseException):
@@ -57,7 +69,7 @@ def _fault(error: BaseException, stage: Stage, doing: str) -> Fault:
     own = [frame for frame in frames if frame.filename.startswith(ROOT)]
     where = place(own[-1].filename, own[-1].lineno) if own else None
     if isinstance(error, SyntaxError) and str(error.filename).startswith(ROOT):
-        where = place(str(error.filename), error.lineno)
+        where, error = place(str(error.filename), error.lineno), type(error)(error.msg)
     said = f"{type(error).__name__}: {error!s:.600}".rstrip(". ")
     if own:
         print("".join(traceback.format_list(own[-20:])) + said, file=sys.stderr)
@@ -67,6 +79,5 @@ def _fault(error: BaseException, stage: Stage, doing: str) -> Fault:
         return Fault(stage, "memory_limit", f"{doing} passed the memory limit of {MEMORY_BYTES >> 20:,} MiB.", where)
     if number in (errno.EPERM, errno.EACCES, errno.EROFS) or "start new thread" in said:
         return Fault("isolation", "denied", f"{doing} raised {said}. {SANDBOX_RULES}", where)
-    if isinstance(error, ImportError):
-        said += ". A candidate may import the standard library, torch, numpy, resolvent and its own files"
-    return Fault(stage, "raised", f"{doing} raised {said}.", where)
+    remedy = next((f" {remedy}" for sign, remedy in REMEDIES.items() if re.search(sign, said)), "")
+    return Fault(stage, "raised", f"{doing} raised {said}.{remedy}", where)

@@ -41,7 +41,11 @@ def seal_modules(build: Callable[[], object], request: Seal) -> Sealed:
         with blamed("isolation", "build(spec)"):
             module = build()
         if not isinstance(module, nn.Module):
-            reason = f"build(spec) must return a torch.nn.Module, but returned {type(module).__name__}."
+            found = f"the class {module.__name__} itself" if isinstance(module, type) else type(module).__name__
+            reason = (
+                f"build(spec) must return a torch.nn.Module, but returned {found}. Put the scoring in the forward of a "
+                "subclass, and end with a line such as `return MyRanker(spec)`."
+            )
             raise Fault("isolation", "no_module", reason)
         with blamed("seal", "forward"):
             ranker = Ranker(module, request.padded)
