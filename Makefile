@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint stack-test drill proofs pins
+.PHONY: install demo test test-slow lint install-test bench stack-test drill proofs pins
 
 install: .venv/installed
 
@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/daedalus grade examples/deepsets
 
 test: install
-	$(BIN)/pytest -m 'not stack and not slow'
+	$(BIN)/pytest -m 'not stack and not install and not slow'
 
 test-slow: install
 	$(BIN)/pytest -m slow
@@ -26,6 +26,12 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+install-test: install
+	$(BIN)/pytest -m 'install and not slow'
+
+bench: install
+	$(BIN)/python -m benchmarks
 
 stack-test: install
 	.ci/stack-test

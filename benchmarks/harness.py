@@ -2,11 +2,14 @@
 
 import argparse
 import importlib
+import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
@@ -14,6 +17,32 @@ import psutil
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+
+@dataclass(frozen=True)
+class Timing:
+    what: str
+    seconds: float
+    beside: str
+    its_seconds: float
+    megabytes: float | None = None
+
+    @property
+    def row(self) -> tuple[str, ...]:
+        is_faster = self.seconds < self.its_seconds
+        ratio = self.its_seconds / self.seconds if is_faster else self.seconds / self.its_seconds
+        compared = f"{figure(ratio)}× {'faster' if is_faster else 'as long'}"
+        memory = f"{self.megabytes:,.0f}" if self.megabytes else ""
+        return self.what, _duration(self.seconds), self.beside, _duration(self.its_seconds), compared, memory
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    return f"{figure(seconds / size)} {unit}"
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -40,6 +69,27 @@ def median_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     """The median time of `work`, after one call to warm it."""
     work()
     return statistics.median(seconds(work) for _ in range(repeats))
+
+
+def run_measured(*command: object, **environment: str) -> tuple[float, float]:
+    """Its seconds, and the peak MB of its own process. It may exit with 1, as a rejection does."""
+    began, peak = time.perf_counter(), 0
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(list(map(str, command)), env=os.environ | environment, **quiet) as process:
+        watched = psutil.Process(process.pid)
+        while True:  # the kernel's own figure would start from this process's peak
+            with suppress(subprocess.TimeoutExpired):
+                _, said = process.communicate(timeout=0.02)
+                break
+            with suppress(psutil.Error):
+                peak = max(peak, watched.memory_info().rss)
+    if process.returncode not in (0, 1):
+        sys.exit(said.decode())
+    return time.perf_counter() - began, peak / 1e6
+
+
+def daedalus(*arguments: object, **environment: str) -> tuple[float, float]:
+    return run_measured(sys.executable, "-m", "service.cli", *arguments, **environment)
 
 
 def megabytes(pids: list[int]) -> tuple[float, float]:

@@ -1,8 +1,6 @@
 """Time and peak memory of the heads and of the softmax resolvent's solver, beside the yardstick's.
 
-python -m benchmarks.heads                    every table
-python -m benchmarks.heads targets solver     only those named
-    OMP_NUM_THREADS=1 python -m benchmarks.heads  CPU time on one thread
+Name a table to print only that one. With OMP_NUM_THREADS=1, times are CPU time on one thread.
 """
 
 import statistics
@@ -10,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, product
+from pathlib import Path
 from types import ModuleType
 
 import torch
@@ -17,7 +16,8 @@ from torch import Tensor, nn
 from torch.profiler import ProfilerActivity, profile
 
 import resolvent
-from benchmarks.harness import load_yardstick, parser, print_table
+from benchmarks.harness import Timing, figure, load_yardstick, parser, print_table
+from resolvent.planners import endpoint_costs
 
 FEATURES, WIDTH = 12, 32
 SIZES, BATCHES = (4, 63, 300, 1024, 4096), (1, 64)
@@ -80,18 +80,23 @@ def peak_megabytes(work: Work) -> float:
     return max(accumulate(event.nbytes() for event in events)) / 1e6
 
 
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def targets(plain: ModuleType) -> Iterator[Row]:
-    x = torch.randn(64, 1024, FEATURES)
-    for backward in (False, True):
-        kinds = (resolvent.LowRankResolvent, plain.DeepSets, plain.DenseResolvent, resolvent.Resolvent)
-        works = [head_pass(kind(FEATURES), x, backward) for kind in kinds]
-        (low_rank, deepsets), (dense, exact) = interleaved_ms(works[:2], 4), interleaved_ms(works[2:], 12)
-        figures = (low_rank, deepsets, dense, exact, low_rank / deepsets, dense / low_rank, dense / exact)
-        yield "with backward" if backward else "forward", *map(figure, figures)
+def timings(yardstick: Path) -> Iterator[Timing]:
+    plain = load_yardstick(yardstick, "plain_heads")
+    contests = (
+        (resolvent.LowRankResolvent, plain.DenseResolvent, "The plain dense resolvent"),
+        (resolvent.LowRankResolvent, plain.DeepSets, "The plain DeepSets"),
+        (resolvent.Resolvent, plain.DenseResolvent, "The plain dense resolvent"),
+    )
+    for (ours, theirs, beside), size in product(contests, (100, 1024)):
+        x = torch.randn(64, size, FEATURES)
+        times = interleaved_ms([head_pass(kind(FEATURES), x, backward=True) for kind in (ours, theirs)], 2)
+        yield Timing(f"`{ours.__name__}` with backward, 64 × {size:,}", times[0] / 1e3, beside, times[1] / 1e3)
+    head, goal = resolvent.DeepSets(2 * FEATURES + 2).eval(), torch.zeros(1, FEATURES)
+    for size in (100, 1000):
+        predicted = torch.randn(1, size, FEATURES)
+        bare = head_pass(head, resolvent.endpoint_features(predicted, goal), backward=False)
+        times = interleaved_ms([partial(endpoint_costs, head, predicted, goal), bare], 0.5)
+        yield Timing(f"A planner adapter's costs, K = {size:,}", times[0] / 1e3, "Its ranker alone", times[1] / 1e3)
 
 
 def heads(plain: ModuleType, sizes: Sequence[int], batches: Sequence[int]) -> Iterator[Row]:
@@ -137,17 +142,12 @@ def solver(sizes: Sequence[int], batches: Sequence[int]) -> Iterator[Row]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("tables", nargs="*", metavar="TABLE", help="targets, heads or solver")
+    options.add_argument("tables", nargs="*", metavar="TABLE", help="heads or solver")
     options.add_argument("--sizes", type=int, nargs="+", default=SIZES, metavar="K")
     options.add_argument("--batches", type=int, nargs="+", default=BATCHES, metavar="B")
     arguments = options.parse_args()
     plain, grid = load_yardstick(arguments.yardstick, "plain_heads"), (arguments.sizes, arguments.batches)
     tables = {
-        "targets": (
-            "K = 1,024, batch 64|low rank, ms|yardstick DeepSets, ms|yardstick dense, ms|Resolvent, ms"
-            "|low rank / DeepSets|dense / low rank|dense / Resolvent",
-            targets(plain),
-        ),
         "heads": ("K|batch|head|forward, ms|with backward, ms|peak with backward, MB", heads(plain, *grid)),
         "solver": (
             "K|batch|logit s.d.|gain|forward, ms|speed-up on LU|with backward, ms|speed-up on LU|error|LU's error",

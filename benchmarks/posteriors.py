@@ -1,8 +1,9 @@
-"""Each bed's posterior beside the yardstick's: speed, error, and working memory at ten times the episodes."""
+"""Each bed's posterior beside the yardstick's: error, and working memory at ten times the episodes."""
 
 import tracemalloc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -68,17 +69,22 @@ def working_megabytes(work: Callable[[], np.ndarray]) -> float:
     return (peak - kept) / 1e6
 
 
+def timings(yardstick: Path) -> Iterator[harness.Timing]:
+    for contest in contests(harness.load_yardstick(yardstick, "plain_beds"), np.random.default_rng(0)):
+        if contest.name in ("shift", "dial", "dial:share=0.75", "torus"):
+            theirs = twice(contest.prepare(contest.episodes)[1])[2] / contest.episodes
+            for count in (contest.our_episodes, 10 * contest.our_episodes):
+                ours = twice(contest.prepare(count)[0])[2] / count
+                yield harness.Timing(f"Posterior of `{contest.name}`, each of {count:,}", ours, "The plain one", theirs)
+
+
 def measure(contest: Contest) -> list[str]:
     ours, theirs = contest.prepare(contest.episodes)
-    (our_mean, our_error, _), (their_mean, their_error, their_seconds) = twice(ours), twice(theirs)
+    (our_mean, our_error, _), (their_mean, their_error, _) = twice(ours), twice(theirs)
     few, many = (contest.prepare(count)[0] for count in (contest.our_episodes, 10 * contest.our_episodes))
-    our_each, their_each = harness.median_seconds(few) / contest.our_episodes, their_seconds / contest.episodes
     noise = ((our_error**2 + their_error**2) / 2) ** 0.5
     return [
         contest.name,
-        f"{1e6 * our_each:,.2f}",
-        f"{1e6 * their_each:,.0f}",
-        f"{their_each / our_each:.0f}×",
         f"{our_error:.4f}",
         f"{their_error:.4f}",
         f"{rms(our_mean - their_mean) / noise:.2f}",
@@ -92,7 +98,7 @@ def main() -> None:
     arguments = options.parse_args()
     plain = harness.load_yardstick(arguments.yardstick, "plain_beds")
     chosen = [each for each in contests(plain, np.random.default_rng(0)) if each.name.split(":")[0] in arguments.beds]
-    columns = ["Bed", "µs an episode", "Yardstick's", "Faster", "RMS error", "Yardstick's", "Disagreement"]
+    columns = ["Bed", "RMS error", "Yardstick's", "Disagreement"]
     harness.print_table([*columns, "MB at 1× and 10×"], map(measure, chosen))
     print("Disagreement is the RMS difference between the two, over what noise alone gives: 1 means no bias.")
 

@@ -19,23 +19,15 @@ from itertools import count
 from pathlib import Path
 
 import httpx
-from sqlalchemy import insert
 
 from benchmarks.harness import megabytes, print_table, seconds
-from benchmarks.serving import SPAWN, running_service
-from graders.verdict import Verdict
+from benchmarks.serving import EXAMPLE, SPAWN, fill_store, running_service
 from service import admin
 from service.client import Client, Unreachable
 from service.schemas import Submission
-from service.settings import Settings
-from service.store import board, queue
-from service.store.database import Database
-from service.store.tables import Job, Report, Standing
 
-EXAMPLE = Path(__file__).parent.parent / "examples" / "deepsets"
 OWNERS = [f"owner-{number}" for number in range(20)]
 PROBE_PAUSE = 0.02
-BATCH = 5000
 
 
 def main() -> None:
@@ -52,7 +44,7 @@ def main() -> None:
     with running_service(given.database_url, given.broker_url) as (settings, url, processes):
         tokens = [admin.create_token(settings, owner) for owner in OWNERS]
         watcher = Client(url, tokens[0])
-        stored = _fill(settings, watcher.wait(watcher.submit(EXAMPLE).id), given.stored)
+        stored = fill_store(settings, watcher.wait(watcher.submit(EXAMPLE).id), given.stored, OWNERS)
         finished: list[Submission] = []
         for number in range(given.waiting):
             arguments = (Client(url, tokens[number % len(tokens)]), settings.data / f"client-{number}", finished)
@@ -64,33 +56,6 @@ def main() -> None:
         health = watcher.health()
         rows.append(("Stored verdicts, and unfinished jobs", f"{len(stored):,}, {health.queued + health.running}"))
     print_table(["Measure", "Result"], rows)
-
-
-def _fill(settings: Settings, real: Submission, total: int) -> list[str]:
-    """Every copy is an entry, which is the hardest case for the leaderboard. None of them would lead."""
-    verdict, moment = Verdict.model_validate(real.model_dump()), time.time()
-    job = Job(**real.model_dump(include={"id", "owner", "bed", "state", "outcome"}), kind="grade", candidate="")
-    job.bed_digest, job.submitted_at, job.finished_at = real.provenance.bed, moment, moment
-    job_row, report = job.model_dump(exclude={"number"}), verdict.model_dump_json()
-    standing = board.standing_for(job, verdict, False, moment).model_dump()
-    entry, ids = json.loads(standing["entry"]), [queue.new_id() for _ in range(total)]
-    with Database(settings) as database:
-        for start in range(0, total, BATCH):
-            rows: dict[type, list[dict]] = {Job: [], Report: [], Standing: []}
-            for id in ids[start : start + BATCH]:
-                own, closure = {"id": id, "owner": random.choice(OWNERS)}, random.uniform(0.1, 0.9)
-                shown = json.dumps(entry | own | {"score": entry["score"] | {"closure": closure}})
-                keys = {"owner": own["owner"], "candidate": id}
-                rows[Job].append(job_row | keys | {"id": id})
-                rows[Report].append({"job": id, "content": report})
-                rows[Standing].append(standing | keys | {"submission": id, "merit": closure, "entry": shown})
-            with database.writing() as session:
-                for table, batch in rows.items():
-                    session.connection().execute(insert(table), batch)
-        with database.writing() as session:
-            for owner in OWNERS:
-                board.choose_shown(session, real.provenance.bed, True, owner)
-    return ids
 
 
 def _keep_submitting(client: Client, folder: Path, finished: list[Submission]) -> None:

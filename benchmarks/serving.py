@@ -1,6 +1,8 @@
 """A real service to measure."""
 
+import json
 import multiprocessing
+import random
 import socket
 import tempfile
 import time
@@ -8,12 +10,21 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from sqlalchemy import insert
+
+from graders.verdict import Verdict
 from service.client import Client, Unreachable
+from service.schemas import Submission
 from service.server import serve
 from service.settings import Settings
+from service.store import board, queue
+from service.store.database import Database
+from service.store.tables import Job, Report, Standing
 from service.worker import work
 
 SPAWN = multiprocessing.get_context("spawn")
+EXAMPLE = Path(__file__).parent.parent / "examples" / "deepsets"
+BATCH = 5000
 
 
 @contextmanager
@@ -41,6 +52,33 @@ def running_service(
                 raise SystemExit("The service did not start.")
             time.sleep(0.5)
         yield settings, url, [process.pid for process in processes]
+
+
+def fill_store(settings: Settings, real: Submission, total: int, owners: list[str]) -> list[str]:
+    """Every copy is an entry, which is the hardest case for the leaderboard. None of them would lead."""
+    verdict, moment = Verdict.model_validate(real.model_dump()), time.time()
+    job = Job(**real.model_dump(include={"id", "owner", "bed", "state", "outcome"}), kind="grade", candidate="")
+    job.bed_digest, job.submitted_at, job.finished_at = real.provenance.bed, moment, moment
+    job_row, report = job.model_dump(exclude={"number"}), verdict.model_dump_json()
+    standing = board.standing_for(job, verdict, False, moment).model_dump()
+    entry, ids = json.loads(standing["entry"]), [queue.new_id() for _ in range(total)]
+    with Database(settings) as database:
+        for start in range(0, total, BATCH):
+            rows: dict[type, list[dict]] = {Job: [], Report: [], Standing: []}
+            for id in ids[start : start + BATCH]:
+                own, closure = {"id": id, "owner": random.choice(owners)}, random.uniform(0.1, 0.9)
+                shown = json.dumps(entry | own | {"score": entry["score"] | {"closure": closure}})
+                keys = {"owner": own["owner"], "candidate": id}
+                rows[Job].append(job_row | keys | {"id": id})
+                rows[Report].append({"job": id, "content": report})
+                rows[Standing].append(standing | keys | {"submission": id, "merit": closure, "entry": shown})
+            with database.writing() as session:
+                for table, batch in rows.items():
+                    session.connection().execute(insert(table), batch)
+        with database.writing() as session:
+            for owner in owners:
+                board.choose_shown(session, real.provenance.bed, True, owner)
+    return ids
 
 
 def _has_worker(url: str) -> bool:

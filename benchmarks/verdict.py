@@ -1,4 +1,4 @@
-"""One verdict for the yardstick's DenseResolvent head, beside the published protocol."""
+"""A verdict on shift through each interface, beside the published protocol."""
 
 import json
 import math
@@ -8,94 +8,113 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
 
 import docker
 import psutil
 
-from benchmarks.harness import load_yardstick, megabytes, parser, print_table, seconds
-from benchmarks.serving import running_service
+from beds.shift import Shift
+from benchmarks.harness import Timing, daedalus, load_yardstick, megabytes, seconds
+from benchmarks.serving import EXAMPLE, running_service
+from graders.candidate import load_candidate
+from graders.doctor import examine
+from graders.grader import Grader
+from graders.settings import GraderSettings
 from sandbox.docker import LABEL
 from service.client import Client
 
+REPEATS = 3
 WARMING_SECONDS = 6  # after a verdict, while the next one's sandboxes start
-CANDIDATE = "from plain_heads import DenseResolvent\n\nbuild = lambda spec: DenseResolvent(spec['F'])\n"
+PUBLISHED_HEAD = "from plain_heads import DenseResolvent\n\nbuild = lambda spec: DenseResolvent(spec['F'])\n"
+# Nothing was tuned on this one: torch's own layers, and nearly the whole budget.
+LARGE_HEAD = """from torch import nn
+
+def build(spec):
+    layers = [nn.TransformerEncoderLayer(32, 4, 64, 0.0, batch_first=True, norm_first=True) for _ in range(2)]
+    return nn.Sequential(nn.Linear(spec["F"], 32), *layers, nn.Linear(32, 1), nn.Flatten())
+"""
 
 
-def main() -> None:
-    options = parser(__doc__)
-    options.add_argument("--sandboxes", nargs="+", default=["local", "docker"])
-    options.add_argument("--repeats", type=int, default=5)
-    given = options.parse_args()
-    heads = Path(str(load_yardstick(given.yardstick, "plain_heads").__file__))
-
-    published = seconds(lambda: _run(str(given.yardstick / "plain_verdict.py")))
-    rows = [("The published protocol", f"{published:.1f}", "1", "")]
+def timings(yardstick: Path) -> Iterator[Timing]:
+    heads = Path(str(load_yardstick(yardstick, "plain_heads").__file__))
+    protocol = [sys.executable, str(yardstick / "plain_verdict.py")]
+    published = seconds(lambda: subprocess.run(protocol, check=True, capture_output=True))
+    timing = partial(Timing, beside="The published protocol", its_seconds=published)
     with tempfile.TemporaryDirectory() as scratch:
-        folders = _candidates(Path(scratch), heads)
-        for sandbox in given.sandboxes:
+        empty = {"DAEDALUS_DATA": f"{scratch}/data", "NUMBA_CACHE_DIR": f"{scratch}/numba"}
+        yield timing("The very first `make demo`", seconds(lambda: daedalus("grade", EXAMPLE, **empty)))
+        usual, large = (_candidates(Path(scratch), heads, source) for source in (PUBLISHED_HEAD, LARGE_HEAD))
+        with Grader(GraderSettings()) as grader:
+            grader.warm(Shift())
+            for what, folders in (("Verdict, library", usual), ("The same, on a 17,000-parameter transformer", large)):
+                yield timing(what, _warm(folders, lambda folder: grader.grade(load_candidate(folder), Shift())))
+        for sandbox in _sandboxes():
             os.environ["DAEDALUS_SANDBOX"] = sandbox
-            warm, memory = _on_a_server(folders, given.repeats)
-            cold = statistics.median(
-                seconds(lambda: _run("-m", "service.cli", "grade", str(next(folders)))) for _ in range(3)
-            )
-            rows += [
-                (f"POST to `done`, warm server, {sandbox}", f"{warm:.2f}", f"{published / warm:.1f}", f"{memory:.0f}"),
-                (f"`daedalus grade`, new process, {sandbox}", f"{cold:.2f}", f"{published / cold:.1f}", ""),
-            ]
-    print_table(["Verdict", "Seconds", "Times faster", "Peak MB"], rows)
+            with running_service() as (_, url, pids), Client(url) as client:
+                post, submit = partial(_post, client), partial(daedalus, "submit", "--url", url)
+                post(next(usual))
+                taken, peak = _warm(usual, post), _peak(client, usual, pids)
+                yield timing(f"Verdict, POST to `done`, `{sandbox}`", taken, megabytes=peak)
+                yield timing(f"Verdict, `daedalus submit`, `{sandbox}`", _warm(usual, submit))
+            for command in ("grade", "check"):
+                taken = _warm(usual, partial(daedalus, command))
+                yield timing(f"`daedalus {command}` in a new process, `{sandbox}`", taken)
+            del os.environ["DAEDALUS_SANDBOX"]
 
 
-def _run(*arguments: str) -> None:
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+def _sandboxes() -> list[str]:
+    """Those that work here."""
+    return [name for name in ("local", "docker") if all(check.ok for check in examine(GraderSettings(sandbox=name)))]
 
 
-def _candidates(scratch: Path, heads: Path) -> Iterator[Path]:
+def _candidates(scratch: Path, heads: Path, source: str) -> Iterator[Path]:
     """Each under a new name, or the server would hand back its first verdict."""
-    for number in range(1000):
-        (folder := scratch / str(number)).mkdir()
+    for number in count():
+        folder = Path(tempfile.mkdtemp(dir=scratch))
         (folder / heads.name).write_bytes(heads.read_bytes())
-        (folder / "candidate.py").write_text(CANDIDATE)
-        (folder / "manifest.json").write_text(json.dumps({"name": f"dense-{number}"}))
+        (folder / "candidate.py").write_text(source)
+        (folder / "manifest.json").write_text(json.dumps({"name": f"head-{number}"}))
         yield folder
 
 
-def _on_a_server(folders: Iterator[Path], repeats: int) -> tuple[float, float]:
-    with running_service() as (_, url, pids), Client(url) as client:
-
-        def verdict() -> float:
-            folder = next(folders)
-            _wait_until_idle(client)
-            began = time.perf_counter()
-            done = client.wait(client.submit(folder).id)
-            if done.score is None:
-                raise SystemExit(f"The candidate got no score: {done.reason}")
-            return time.perf_counter() - began
-
-        verdict()
-        median = statistics.median(verdict() for _ in range(repeats))
-        # Apart from the timings, since reading a process's memory slows it.
-        _wait_until_idle(client)
-        id, peak, deadline = client.submit(next(folders)).id, 0.0, math.inf
-        while time.monotonic() < deadline:
-            peak = max(peak, sum(megabytes([*pids, *_containers()])))
-            if client.verdict(id, wait=0.2).finished:
-                deadline = min(deadline, time.monotonic() + WARMING_SECONDS)
-        return median, peak
+def _post(client: Client, folder: Path) -> None:
+    done = client.wait(client.submit(folder).id)
+    if done.score is None:
+        raise SystemExit(f"The candidate got no score: {done.reason}")
 
 
-def _wait_until_idle(client: Client) -> None:
-    while client.health().running or psutil.cpu_percent(0.5) > 15:
-        time.sleep(0.1)
+def _warm(folders: Iterator[Path], grade: Callable[[Path], object]) -> float:
+    """The median, each time from an idle machine."""
+    times = []
+    for folder in islice(folders, REPEATS):
+        _wait_until_idle()
+        times.append(seconds(partial(grade, folder)))
+    return statistics.median(times)
+
+
+def _peak(client: Client, folders: Iterator[Path], pids: list[int]) -> float:
+    """Apart from the timings, since reading a process's memory slows it."""
+    _wait_until_idle()
+    id, peak, deadline = client.submit(next(folders)).id, 0.0, math.inf
+    while time.monotonic() < deadline:
+        peak = max(peak, sum(megabytes([*pids, *_containers()])))
+        if client.verdict(id, wait=0.2).finished:
+            deadline = min(deadline, time.monotonic() + WARMING_SECONDS)
+    return peak
+
+
+def _wait_until_idle() -> None:
+    deadline = time.monotonic() + 30
+    while psutil.cpu_percent(1.1) > 15 and time.monotonic() < deadline:  # a worker looks for jobs once a second
+        pass
 
 
 def _containers() -> list[int]:
-    if os.environ["DAEDALUS_SANDBOX"] != "docker":
-        return []
-    running = docker.from_env().containers.list(filters={"label": LABEL}, ignore_removed=True)
-    return [pid for each in running if (pid := each.attrs["State"]["Pid"])]
-
-
-if __name__ == "__main__":
-    main()
+    with suppress(docker.errors.DockerException):
+        running = docker.from_env().containers.list(filters={"label": LABEL}, ignore_removed=True)
+        return [pid for each in running if (pid := each.attrs["State"]["Pid"])]
+    return []

@@ -1,0 +1,27 @@
+"""Every feature through every interface, each beside something that was timed in the same run."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks import harness, heads, interfaces, logs, posteriors, verdict
+from benchmarks.harness import Timing
+
+PARTS: dict[str, Callable[[Path], Iterator[Timing]]] = {
+    "verdicts": verdict.timings,
+    "interfaces": interfaces.timings,
+    "logs": logs.timings,
+    "posteriors": posteriors.timings,
+    "heads": heads.timings,
+}
+
+
+def main() -> None:
+    options = harness.parser(__doc__)
+    options.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    given = options.parse_args()
+    rows = [timing.row for part in given.parts for timing in PARTS[part](given.yardstick)]
+    harness.print_table(["What", "Time", "Beside", "Its time", "Ratio", "Peak MB"], rows)
+
+
+if __name__ == "__main__":
+    main()
