@@ -3,8 +3,10 @@
 import json
 import subprocess
 
+import numpy as np
 import pytest
 
+from cheats.void_beds import sound
 from tests.stack.deployment import EXAMPLES, eventually, live_workers, running_stack
 
 pytestmark = [pytest.mark.stack, pytest.mark.timeout(1500)]  # the first test pays for building the images
@@ -88,6 +90,26 @@ def test_the_sandbox_image_holds_cpu_torch_and_none_of_the_grader(stack):
     assert json.loads(run(stack.sandbox_image, ["python", "-c", survey], **options)) == [None, ["resolvent", "sandbox"]]
     search = ["find", "/", "-xdev", "-path", "*/beds/*", "-o", "-path", "*/graders/*"]
     assert run(stack.sandbox_image, search, user="root", **options) == b""
+
+
+def test_a_logged_bed_is_added_through_a_worker_and_offered_at_once(stack, tmp_path):
+    np.savez(file := tmp_path / "episodes.npz", **sound())
+    stack.compose(
+        "run", "--rm", "-T", "-v", f"{file}:/log.npz:ro", "worker", "daedalus", "bed", "add", "mine", "/log.npz"
+    )
+    assert curl(f"{stack.url}/beds")[-1]["name"] == "mine"
+
+
+def test_a_backup_brings_back_a_verdict(stack, deepsets):
+    postgres = stack.container("postgres")
+    for command in (
+        "pg_dump -U daedalus -Fc > /tmp/backup.dump",
+        "psql -U daedalus -c 'DELETE FROM report'",
+        "pg_restore -U daedalus -d daedalus --clean --if-exists < /tmp/backup.dump",
+    ):
+        status, output = postgres.exec_run(["sh", "-c", command])
+        assert status == 0, output
+    assert curl(f"{stack.url}/verdict/{deepsets['id']}") == deepsets
 
 
 def test_down_leaves_no_sandbox_and_up_brings_back_the_verdicts(stack, deepsets):
