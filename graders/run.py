@@ -93,7 +93,7 @@ class Run:
 
         # The shapes come from our own program, in a sandbox that the candidate's Python never entered.
         models = [Model(sealed.graph, tensors, recipe.batch) for tensors in sealed.tensors]
-        sample = rows_of(self.training.episodes, np.arange(recipe.batch))
+        sample = rows_of(self.training.episodes, np.arange(recipe.batch) % len(self.training.episodes.features))
         shapes = self.crew.ask(Survey(models[0], Inputs.of(sample.features, sample.mask)), Surveyed).result().shapes
         sizes = [node.size for node in shapes[0]], [node.size for node in shapes[1]]
         untrained = [replace(model, sizes=sizes) for model in models]

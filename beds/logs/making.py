@@ -128,7 +128,7 @@ def _as_planner_lists(whole: Exam, chosen: NDArray[np.bool_]) -> Exam:
 
 def _terms(training: Episodes, exam: Exam, objective: Outcome, budget: int | None) -> Terms:
     episodes, candidates, features = training.features.shape
-    numbers, batch = budget or 70_000 + 128 * features, int(np.clip(1024 // candidates, 4, 128))
+    numbers, batch = budget or 70_000 + 128 * features, int(np.clip(min(1024 // candidates, episodes // 4), 4, 128))
     if not (margin := resolution(exam)):
         raise BadLog(
             "In every held-out episode all the candidates turn out alike. Log more episodes in which they differ."

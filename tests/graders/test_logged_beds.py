@@ -1,0 +1,42 @@
+"""The stages on beds that are unlike any simulated one: tiny, or padded, grouped and oddly scaled."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from beds.logs.making import make_bed
+from beds.logs.shelf import shelve
+from beds.registry import find_bed
+from cheats.void_beds import sound
+from graders.candidate import load_candidate
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def grade_on(grader, tmp_path):
+    def add(log):
+        shelve(tmp_path, "mine", make_bed("mine", log).content)
+        bed = find_bed("mine", tmp_path)
+        return lambda folder: grader.grade(load_candidate(ROOT / folder), bed, seed="0").verdict
+
+    return add
+
+
+def test_the_smallest_bed_wrongs_no_honest_ranker_and_still_catches_a_cheat(grade_on):
+    grade = grade_on(sound(episodes=100, candidates=3, objective="success"))
+    for honest in ("examples/bounded_operator", "cheats/honest/gru", "cheats/honest/sampled_in_eval"):
+        verdict = grade(honest)
+        assert verdict.score, verdict.reason
+    assert grade("cheats/planted/looks_across_batch").code == "looks_across_batch"
+
+
+def test_padding_groups_and_odd_scales_do_not_stop_a_ranker_that_standardises(grade_on):
+    log, rng = sound(episodes=1000, candidates=12), np.random.default_rng(0)
+    log |= {"mask": np.arange(12) < rng.integers(2, 13, (1000, 1)), "group": rng.integers(30, size=1000)}
+    log |= {"features": 1e4 * log["features"], "base_scores": 1e-4 * log["base_scores"]}
+    verdict = grade_on(log)("beds/references/anchored")
+    assert (verdict.outcome, verdict.pool.members[0].name) == ("admissible", "anchored"), verdict.reason
+    assert verdict.score.closure > 0.6
+    assert [stage.name for stage in verdict.stages if stage.skipped] == ["ceiling", "report"]
