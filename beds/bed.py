@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -128,7 +128,8 @@ class Bed(BaseModel):
 
         def draw() -> dict[str, np.ndarray]:
             episodes = self.draw_training(self.terms.training_episodes, np.random.default_rng(0), cache)
-            return {name: array for name, array in vars(episodes).items() if array is not None}
+            named = {field.name: getattr(episodes, field.name) for field in fields(Episodes)}  # it may be an `Exam`
+            return {name: array for name, array in named.items() if array is not None}
 
         return Episodes(**cache.arrays(f"{self.family} training set", self.cache_key, draw))
 

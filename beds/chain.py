@@ -78,8 +78,7 @@ class Chain(Bed):
         return features[..., 0]
 
     def draw_training(self, count: int, rng: np.random.Generator, cache: Cache) -> Episodes:
-        exam = self.draw_exam(count, rng, cache)
-        return Episodes(features=exam.features, expected=exam.expected)
+        return self.draw_exam(count, rng, cache)
 
     def draw_exam(self, count: int, rng: np.random.Generator, cache: Cache) -> Exam:
         plans = self._family(count, rng)
