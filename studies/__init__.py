@@ -9,4 +9,5 @@ STUDIES = {
     "objectives": "studies.objectives",
     "chain": "studies.chain",
     "symmetry": "studies.symmetry",
+    "closed-loop": "studies.closed_loop",
 }
