@@ -6,11 +6,11 @@ from abc import abstractmethod
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PrivateAttr
 
 from beds.cache import Cache
 
@@ -96,6 +96,19 @@ class Bed(BaseModel):
     @abstractmethod
     def distance(self, features: Floats) -> Floats:
         """The planner's own cost [N, K], read from the features."""
+
+    _exam_seed: int = PrivateAttr(1)
+
+    @property
+    def exam_seed(self) -> int:
+        """What a simulated bed draws its fixed exam from."""
+        return self._exam_seed
+
+    def with_exam_seed(self, seed: int) -> Self:
+        """A server's is secret, or anyone could simulate its test labels at home."""
+        bed = self.model_copy()
+        bed._exam_seed = seed
+        return bed
 
     @classmethod
     def missing(cls) -> str | None:

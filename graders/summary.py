@@ -40,5 +40,5 @@ def summarise(bed: Bed, cache: Cache) -> BedSummary:
         )
         return summary.model_dump_json().encode()
 
-    key = (bed.cache_key, LIMITS.digest, list(BedSummary.model_fields))
+    key = (bed.cache_key, bed.exam_seed, LIMITS.digest, list(BedSummary.model_fields))
     return BedSummary.model_validate_json(cache.file(f"{bed.family} summary", key, measure).read_bytes())

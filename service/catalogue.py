@@ -11,6 +11,7 @@ from beds.registry import UnknownBed, choose_bed, simulated_beds
 from service.settings import Settings, SetupError
 from service.store import logged
 from service.store.database import Database
+from service.store.tables import Secret
 
 
 class Catalogue:
@@ -18,6 +19,8 @@ class Catalogue:
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._database = settings, database
+        with database.reading() as session:
+            self._exam_seed = int(session.get_one(Secret, "exam_seed").value, 16)
         self._simulated = {bed.name: bed for bed in simulated_beds()}
         try:
             self._chosen = [self.offered_or_not(name) for name in settings.beds]
@@ -42,7 +45,8 @@ class Catalogue:
 
     def offered_or_not(self, name: str) -> Bed:
         """Raises `UnknownBed`."""
-        return choose_bed(name, self._logged)
+        bed = choose_bed(name, self._logged)
+        return bed.with_exam_seed(self._exam_seed) if bed.fixed_exam and not bed.hindsight else bed
 
     def _logged(self) -> dict[str, Bed]:
         if self._settings.database_url is None:

@@ -139,6 +139,8 @@ def _describe(after: "Verdict", results: Differences, provenance: Differences) -
         yield line("REPEATS", "bold green") + line(f"  Every figure is exactly the same: {after.outcome}{score}.")
     elif provenance:
         yield line("DIFFERS", "bold red") + line(f"  What changed: {'; '.join(CAUSES[name] for name in provenance)}.")
+    elif after.ladder and after.score and after.score.ceiling is not None:
+        yield line("DIFFERS", "bold red") + line("  A server keeps a simulated bed's fixed test set to itself.")
     else:
         yield line("DIFFERS", "bold red") + line(
             "  Every digest is the same. Another processor or build of torch rounds differently; "

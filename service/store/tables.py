@@ -101,6 +101,11 @@ class BedPart(SQLModel, table=True):
     content: bytes
 
 
+class Secret(SQLModel, table=True):
+    name: str = Field(primary_key=True)
+    value: str
+
+
 class Token(SQLModel, table=True):
     digest: str = Field(primary_key=True)
     id: str = Field(unique=True)

@@ -8,6 +8,7 @@ from sqlalchemy import text
 from sqlmodel import SQLModel
 
 from service import admin
+from service.catalogue import Catalogue
 from service.client import Client
 from service.settings import Settings, SetupError
 from service.store.database import Database
@@ -31,6 +32,7 @@ def test_the_migrations_build_exactly_the_tables_that_the_code_uses(settings):
 def test_what_the_first_release_stored_is_still_there_after_migrating(settings):
     token = admin.create_token(settings, "ada")
     with Database(settings) as database, database.writing() as session:
+        session.connection().execute(text("DROP TABLE secret"))
         for statement in (
             "DROP TABLE bedcard",
             "DROP TABLE bedpart",
@@ -41,6 +43,15 @@ def test_what_the_first_release_stored_is_still_there_after_migrating(settings):
         session.add(BedVersion(digest=FIRST_SHIFT, bed="shift", reference=reference))
     with open_site(settings) as site:
         assert Client(site.url, token).beds()[0].reference.ceiling == 0.38
+
+
+def test_a_simulated_beds_fixed_test_set_is_each_databases_own_secret(settings, tmp_path):
+    def exam_seed(settings):
+        with Database(settings) as database:
+            return Catalogue(settings, database).find("push").exam_seed
+
+    assert exam_seed(settings) == exam_seed(settings) != exam_seed(Settings(data=tmp_path / "other"))
+    assert exam_seed(settings) > 2**64
 
 
 def test_many_may_start_at_once_on_an_empty_database(settings):

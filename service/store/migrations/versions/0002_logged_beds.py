@@ -1,4 +1,6 @@
-"""Beds made from logged episodes."""
+"""Beds made from logged episodes, and the secret behind a simulated bed's fixed test set."""
+
+import secrets
 
 from alembic import op
 from sqlalchemy import Column, Integer, LargeBinary, String
@@ -16,3 +18,7 @@ def upgrade() -> None:
         Column("number", Integer, primary_key=True),
         Column("content", LargeBinary, nullable=False),
     )
+    secret = op.create_table(
+        "secret", Column("name", String, primary_key=True), Column("value", String, nullable=False)
+    )
+    op.bulk_insert(secret, [{"name": "exam_seed", "value": secrets.token_hex(16)}])
