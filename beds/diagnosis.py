@@ -143,12 +143,13 @@ def _advice(rerank: bool, gain: Figure, at_stake: float, objective: Outcome) -> 
         )
     if at_stake <= 0:
         return "Keep the distance pick. It already picks the best candidate in every episode."
+    beyond = "Features other than endpoints might still help: try them with `daedalus bed add`."
     if gain.high > WORTHWHILE * at_stake:
         return (
-            f"Keep the distance pick for now. On held-out episodes, no correction surely {improves}. These episodes "
-            f"could hide a gain of up to {gain.high:.3g}; four times as many would about halve that."
+            f"Keep the distance pick for now. On held-out episodes, no correction of the endpoints surely {improves}, "
+            f"but they could hide a gain of {gain.high:.3g}; four times as many would about halve that. {beyond}"
         )
     return (
-        f"Keep the distance pick. On held-out episodes, no correction {improves} by enough to matter. A ranker might "
-        "pick the best candidate more often, and still make the planner worse."
+        f"Keep the distance pick. On held-out episodes, no correction of the endpoints {improves} by enough to matter. "
+        f"A ranker might pick the best candidate more often, and still make the planner worse. {beyond}"
     )
