@@ -21,7 +21,7 @@ STANDOFF = 12.5  # cm from the block's estimated centre to the finger: no start 
 RADIANS_A_CM = 0.1  # the error in the block's angle, beside that in its place
 LARGEST_SIGMA = 1.5
 LARGEST_ERROR = 2.5  # standard deviations, along each axis
-EXAM_SEED, MODEL_SEED = 1, 2  # the training set's is 0
+MODEL_SEED = 2  # the training set's is 0, and the default exam's 1
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class Push(Bed):
 
     def _test_set(self, cache: Cache) -> dict[str, np.ndarray]:
         def draw() -> dict[str, np.ndarray]:
-            rng = np.random.default_rng(EXAM_SEED)
+            rng = np.random.default_rng(self.exam_seed)
             problems, plans, features = self._propose(self.terms.test_episodes, rng, cache)
             return {
                 "features": features,
@@ -162,7 +162,7 @@ class Push(Bed):
                 "bayes_pick": self._mean_cost(problems, plans, self.effort.bayes_draws, rng).argmin(1),
             }
 
-        return cache.arrays(f"{self.family} test set", self.cache_key, draw)
+        return cache.arrays(f"{self.family} test set", (self.cache_key, self.exam_seed), draw)
 
     def _mean_cost(self, problems: Problems, plans: Floats, draws: int, rng: np.random.Generator) -> Floats:
         """[N, K] under the true simulator, on draws that all of an episode's candidates share."""
