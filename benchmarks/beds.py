@@ -56,7 +56,7 @@ def measure(bed: Bed, settings: GraderSettings) -> tuple[Row, list[Row]]:
 
 def main() -> None:
     options = harness.parser(__doc__)
-    options.add_argument("--beds", nargs="+", default=list(BEDS), help="dial and dial-cost take minutes")
+    options.add_argument("--beds", nargs="+", default=list(BEDS), help="dial, dial-cost and push take minutes")
     options.add_argument("--data", type=Path, help="a data folder to keep; by default an empty one for each bed")
     arguments = options.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -104,7 +104,7 @@ def _score(score: Score) -> Iterator[RenderableType]:
     )
     notes = "Its training seeds scored " + ", ".join(f"{each:.4f}" for each in score.seeds) + "."
     if score.resolution:
-        notes += f" These episodes cannot resolve a gain under {score.resolution:g}."
+        notes += f" These episodes resolve gains from about {score.resolution:g}."
     return section(score.objective.capitalize(), OBJECTIVES[score.objective], figures, line(notes, "dim"))
 
 
