@@ -121,7 +121,8 @@ class DockerLink:
 
     def release(self) -> None:
         self._readable.close()
-        self._streams.close()
+        # Through the response that owns the stream, or its finaliser would log an error on Python 3.13.
+        getattr(self._streams, "_response", self._streams).close()
         self._socket.close()
         _remove(self._api, self._container)
 
