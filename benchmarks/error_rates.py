@@ -133,6 +133,7 @@ def report(trials: list[Trial]) -> None:
         f"The interval covers, where seeds agree within {STEADY_SEEDS}": [x for name in steady for x in covered[name]],
         "The interval covers, for the others": [x for name in covered.keys() - steady for x in covered[name]],
     }
+    events[f"A gain of {TRUE_GAIN} is accepted"] = [each.outcome == "accepted" for each in verdicts(trials, "power")]
     for ours, rival in CONTESTS:
         if group := [verdict for verdict in verdicts(trials, "power") if verdict.bed == with_pool_of(rival).name]:
             event = f"{ours.name}, {mean_gain(group):.4f} above {rival.name}, is accepted"
