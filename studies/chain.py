@@ -27,7 +27,6 @@ HEADS: dict[str, partial] = {
     "relay, resolvent": partial(Relay, list(BED.features), None),
 }
 PARAMETERS, FLOPS = 8000, 400_000
-LONGER = 10  # times the steps and the episodes
 
 
 def episode_flops(ranker: nn.Module) -> int:
@@ -39,7 +38,7 @@ def _recipe(lab: Lab) -> Recipe:
 
 
 def _table(lab: Lab, title: str, heads: Mapping[str, partial], recipe: Recipe, against: str) -> Table:
-    source, seeds = (Source(BED, 1000), 1) if lab.quick else (Source(BED, 16_384), 4)
+    source, seeds = (Source(BED, 1000), 1) if lab.quick else (Source(BED, 16_384), 3)
     found = run_trials(lab, {name: Trial(source, head, recipe) for name, head in heads.items()}, seeds)
     rows = [
         (
@@ -67,13 +66,4 @@ def matched(lab: Lab) -> Iterator[Table]:
         yield _table(lab, f"At matched {budget}", heads, _recipe(lab), "one hop")
 
 
-def longer(lab: Lab) -> Iterator[Table]:
-    """Can a head that must learn its coupling find the graph, given more of everything?"""
-    recipe, most = _recipe(lab), PARAMETERS
-    if not lab.quick:
-        recipe, most = replace(recipe, steps=LONGER * recipe.steps, episodes=LONGER * recipe.episodes), 20_000
-    heads = {name: widest(head, most) for name, head in HEADS.items() if head.func is not Relay}
-    yield _table(lab, "Larger, and trained for longer", heads, recipe, "one hop")
-
-
-PARTS = (hops, matched, longer)
+PARTS = (hops, matched)

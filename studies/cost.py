@@ -44,7 +44,7 @@ def _trained(lab: Lab, objective: str) -> tuple[dict[str, Picks], str]:
 
 
 def _times(lab: Lab) -> dict[int, Cell]:
-    sizes, rounds = ((16, 64), 2) if lab.quick else (tuple(PUBLISHED_SLOWDOWNS), 5)
+    sizes, rounds = ((16, 64), 2) if lab.quick else (tuple(PUBLISHED_SLOWDOWNS), 3)
     cells = replace(lab, device="cpu", jobs=1).cells(timed, [(HEADS, size, rounds) for size in sizes])
     return dict(zip(sizes, cells, strict=True))
 

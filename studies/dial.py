@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from beds.dial import Dial
-from graders.statistics import estimate
+from graders.statistics import Estimate, estimate
 from resolvent import BoundedOperator, DeepSets, OneHop, Resolvent
 from studies.episodes import Source, dial_bed
 from studies.lab import Cell, Lab
@@ -38,6 +38,7 @@ PUBLISHED_GAPS = {
     0.75: Published.between(0.002, 0.004),
     0: Published.between(-0.0014, 0.0014),
 }
+LAW_INTERCEPT, LAW_SLOPE = -0.0683, 0.6618  # the published fit of the edge to 1 − NS of distance
 EDGE_CELLS = ((0.85, 2), (1, 1), (0.95, 5))  # f and q
 PUBLISHED_EDGES = {(0.85, 2): Published.seeds(0.035, 0.060, 0.062)}
 
@@ -70,8 +71,20 @@ def _heads(lab: Lab) -> dict[str, partial]:
     return {NARROW: _bounded(lab, 0.2), WIDE: _bounded(lab, 4, "lin1_rank"), **sized}
 
 
-def _method(lab: Lab, source: Source) -> str:
-    return f"Published recipe: {_published_recipe(lab)}. {_seeds(lab)} seeds; {source.test_episodes:,} test episodes."
+def _as_published(lab: Lab, source: Source, head: partial) -> Trial:
+    return Trial(source, head, replace(_published_recipe(lab), authors_loss=head.func is BoundedOperator))
+
+
+def _as_ours(lab: Lab, source: Source, head: partial) -> Trial:
+    return Trial(source, head, suited(_our_recipe(lab), head))
+
+
+def _method(lab: Lab, trial: Trial) -> str:
+    return f"{trial.recipe}. Seeds: {_seeds(lab)}; {trial.source.test_episodes:,} test episodes."
+
+
+def _bound_used(picks: Picks) -> Estimate | float:
+    return estimate(picks.saturation) if len(picks.saturation) > 1 else picks.saturation.item()
 
 
 def gap(lab: Lab) -> Iterator[Table | Plot]:
@@ -89,53 +102,44 @@ def gap(lab: Lab) -> Iterator[Table | Plot]:
     yield Plot("dial-gap", [Panel("Dial", "shared fraction f", "ceiling − floor", [ours, theirs])])
 
 
+def published(lab: Lab) -> Iterator[Table]:
+    source, heads = _source(lab, PUBLISHED_EXAM), _heads(lab)
+    trials = {name: _as_published(lab, source, head) for name, head in heads.items() if name in PUBLISHED_NS}
+    found = run_trials(lab, trials, _seeds(lab)) | {"distance": Picks.of(lab.cell(by_distance, source))}
+    rows = [(name, *compared(found[name].ns, theirs)) for name, theirs in PUBLISHED_NS.items()]
+    rows.append((f"{NARROW}: bound used", *compared(_bound_used(found[NARROW]), Published.about(0.792))))
+    method = f"{_method(lab, trials[NARROW])} The bounded operator has its authors' loss."
+    yield Table("NS by ranker, with the published recipe", method, ("Ranker", *COMPARED), rows)
+
+
 def rankers(lab: Lab) -> Iterator[Table]:
-    source, heads, published, ours = _source(lab, PUBLISHED_EXAM), _heads(lab), _published_recipe(lab), _our_recipe(lab)
-    trials = {(name, "published"): Trial(source, head, published) for name, head in heads.items()}
-    trials |= {(name, "ours"): Trial(source, head, suited(ours, head)) for name, head in heads.items()}
-    trials |= {
-        (name, "authors"): Trial(source, heads[name], replace(published, authors_loss=True)) for name in (NARROW, WIDE)
-    }
-    found = run_trials(lab, trials, _seeds(lab))
-    rows: list[tuple[object, ...]] = [
-        ("distance", *compared(Picks.of(lab.cell(by_distance, source)).ns, PUBLISHED_NS["distance"]), None),
-        ("LIN1", *compared(Picks.of(lab.cell(by_rank, (source, "lin1_rank"))).ns, None), None),
-    ]
-    for name in heads:
-        rows.append((name, *compared(found[name, "published"].ns, PUBLISHED_NS.get(name)), found[name, "ours"].ns))
-        if (name, "authors") in found:
-            rows.append((f"{name}, authors' loss", *compared(found[name, "authors"].ns, PUBLISHED_NS[name]), None))
-    method = f"{_method(lab, source)} Our recipe: {ours}, and the bounded operator at rate 0.001."
-    yield Table("NS by ranker, at f = 1 and q = 3", method, ("Ranker", *COMPARED, "With our recipe"), rows)
+    source = _source(lab, PUBLISHED_EXAM)
+    trials = {name: _as_ours(lab, source, head) for name, head in _heads(lab).items()}
+    rules = {"distance": lab.cell(by_distance, source), "LIN1": lab.cell(by_rank, (source, "lin1_rank"))}
+    found = {name: Picks.of(cell) for name, cell in rules.items()} | run_trials(lab, trials, _seeds(lab))
+    rows = [(name, *compared(picks.ns, PUBLISHED_NS.get(name))) for name, picks in found.items()]
+    method = f"{_method(lab, trials['one hop'])} The bounded operator trains at rate 0.001."
+    yield Table("NS by ranker, with our recipe", method, ("Ranker", *COMPARED), rows)
 
 
 def saturation(lab: Lab) -> Iterator[Table]:
-    source, recipe = _source(lab, PUBLISHED_EXAM), _published_recipe(lab)
+    source = _source(lab, PUBLISHED_EXAM)
+    recipes = {"our recipe": _as_ours, "published recipe": _as_published}
     trials = {
-        (epsilon, authors): Trial(source, _bounded(lab, epsilon), replace(recipe, authors_loss=authors))
-        for epsilon in EPSILONS
-        for authors in (False, True)
+        (name, each): make(lab, source, _bounded(lab, each)) for name, make in recipes.items() for each in EPSILONS
     }
     found, best = run_trials(lab, trials, _seeds(lab)), best_within_reach(lab, source, EPSILONS)
-    used = {
-        name: estimate(picks.saturation) if _seeds(lab) > 1 else picks.saturation[0] for name, picks in found.items()
-    }
-    rows = [
-        (each, best[each].ns, found[each, False].ns, used[each, False], found[each, True].ns, used[each, True])
-        for each in EPSILONS
-    ]
-    columns = ("ε", "Bayes within reach", "Cross-entropy: NS", "Bound used", "Authors' loss: NS", "Its bound used")
-    yield Table("Reach against saturation", f"{_method(lab, source)} The base is the distance rank.", columns, rows)
-    figures = [
-        ("Bayes within reach", *compared(best[0.2].ns, Published.seeds(0.944, 0.944, 0.970))),
-        ("Bound used, cross-entropy", *compared(used[0.2, False], Published.about(0.792))),
-        ("Bound used, authors' loss", *compared(used[0.2, True], Published.about(0.792))),
-    ]
-    yield Table("At ε = 0.2", _method(lab, source), ("Figure", *COMPARED), figures)
+    rows = [(f"{name}, ε = {each}", picks.ns, _bound_used(picks)) for (name, each), picks in found.items()]
+    method = " ".join(f"{name.capitalize()}: {_method(lab, trials[name, 0.2])}" for name in recipes)
+    yield Table("The bounded operator on the distance rank", method, ("Recipe and ε", "NS", "Bound used"), rows)
+    theirs = {0.2: Published.seeds(0.944, 0.944, 0.970)}
+    rows_by_reach = [(each, *compared(picks.ns, theirs.get(each))) for each, picks in best.items()]
+    yield Table("NS of Bayes within reach", f"{source.test_episodes:,} episodes.", ("ε", *COMPARED), rows_by_reach)
 
 
 def null(lab: Lab) -> Iterator[Table]:
-    source, head, recipe = _source(lab, PUBLISHED_EXAM), _heads(lab)["one hop"], _published_recipe(lab)
+    source, head = _source(lab, PUBLISHED_EXAM), _heads(lab)["one hop"]
+    recipe = _published_recipe(lab)
     trials = {
         "winners dealt among episodes": Trial(source, head, replace(recipe, labels="shuffled")),
         "winners drawn at random": Trial(source, head, replace(recipe, labels="random")),
@@ -143,27 +147,27 @@ def null(lab: Lab) -> Iterator[Table]:
     found, floor = run_trials(lab, trials, _seeds(lab)), Picks.of(lab.cell(by_distance, source))
     rows = [(name, *compared(picks.mean, Published.hit(0.030, PUBLISHED_EXAM))) for name, picks in found.items()]
     rows += [("distance", *compared(floor.mean, None)), ("chance", *compared(estimate(floor.blind), None))]
-    yield Table(
-        "Hit after training on shuffled labels", f"One hop. {_method(lab, source)}", ("Labels", *COMPARED), rows
-    )
+    method = f"One hop. {_method(lab, next(iter(trials.values())))}"
+    yield Table("Hit after training on shuffled labels", method, ("Labels", *COMPARED), rows)
 
 
 def edge_law(lab: Lab) -> Iterator[Table]:
-    heads, recipe = _heads(lab), _published_recipe(lab)
-    cells = EDGE_CELLS[1:2] if lab.quick else EDGE_CELLS
+    heads, cells = _heads(lab), EDGE_CELLS[1:2] if lab.quick else EDGE_CELLS
     sources = {cell: _source(lab, 8000, *cell) for cell in cells} | {(1, 3): _source(lab, PUBLISHED_EXAM)}
     trials = {
-        (cell, name): Trial(source, heads[name], recipe) for name in (NARROW, WIDE) for cell, source in sources.items()
+        (cell, name): _as_published(lab, source, heads[name])
+        for cell, source in sources.items()
+        for name in (NARROW, WIDE)
     }
     found, rows = run_trials(lab, trials, _seeds(lab)), []
     for cell in sources:
         narrow, wide = found[cell, NARROW], found[cell, WIDE]
-        edge, law = wide.lead(narrow, narrow.blind), scaled(narrow.floor_ns, -0.6618)
-        law = replace(law, mean=law.mean + 0.6618 - 0.0683)
-        holds, published = Published.of(law).agrees(edge), PUBLISHED_EDGES.get(cell)
-        rows.append((f"f = {cell[0]}, q = {cell[1]}", narrow.floor_ns, law, holds, *compared(edge, published)))
+        edge, law = wide.lead(narrow, narrow.blind), scaled(narrow.floor_ns, -LAW_SLOPE)
+        law = replace(law, mean=law.mean + LAW_SLOPE + LAW_INTERCEPT)
+        holds, theirs = Published.of(law).agrees(edge), PUBLISHED_EDGES.get(cell)
+        rows.append((f"f = {cell[0]}, q = {cell[1]}", narrow.floor_ns, law, holds, *compared(edge, theirs)))
     title, columns = "The edge law: NS(ε = 4) − NS(ε = 0.2)", ("Cell", "NS of distance", "The law", "It holds")
-    yield Table(title, _method(lab, next(iter(sources.values()))), (*columns, *COMPARED), rows)
+    yield Table(title, _method(lab, next(iter(trials.values()))), (*columns, *COMPARED), rows)
 
 
 def from_nothing(trials: tuple[Trial, ...], lab: Lab) -> Cell:
@@ -186,7 +190,7 @@ def one_seed(lab: Lab) -> Iterator[Table]:
     names, heads, recipe, rows = (NARROW, "one hop", WIDE), _heads(lab), _our_recipe(lab), []
     for share, q in [(1, 3)] if lab.quick else [(1, 3), (0.85, 2)]:
         source = _source(lab, Dial.terms.test_episodes, share, q)
-        trials = tuple(Trial(source, heads[name], suited(recipe, heads[name])) for name in names)
+        trials = tuple(_as_ours(lab, source, heads[name]) for name in names)
         cell = replace(lab, device="cpu").cell(from_nothing, trials)
         costs = float(cell["seconds"]), float(cell["cpu_seconds"]), cell["peak_bytes"] / 1e9
         rows.append((f"f = {share}, q = {q}", *costs, *cell["ns"]))
@@ -195,4 +199,4 @@ def one_seed(lab: Lab) -> Iterator[Table]:
     yield Table("One seed of a cell, from an empty folder", method, columns, rows)
 
 
-PARTS = (gap, rankers, saturation, null, edge_law, one_seed)
+PARTS = (gap, published, rankers, saturation, null, edge_law, one_seed)

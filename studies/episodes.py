@@ -39,7 +39,8 @@ class Source:
 
     def exam(self, cache: Cache) -> Exam:
         def draw() -> dict[str, np.ndarray]:
-            return _arrays(self.bed.draw_exam(self.test_episodes, np.random.default_rng(EXAM_SEED), cache))
+            exam = self.bed.draw_exam(self.test_episodes, np.random.default_rng(EXAM_SEED), cache)
+            return {name: array for name, array in vars(exam).items() if array is not None}
 
         return Exam(**cache.arrays("exam", (self.bed.cache_key, self.test_episodes), draw))
 
@@ -54,7 +55,8 @@ class Source:
         rng, exact = np.random.default_rng(TRAINING_SEED), labels == "posterior"
 
         def draw() -> dict[str, np.ndarray]:
-            return _arrays(self.bed.draw_training(count, rng, cache) if exact else self._realised(count, rng, cache))
+            episodes = self.bed.draw_training(count, rng, cache) if exact else self._realised(count, rng, cache)
+            return {"features": episodes.features, "expected": episodes.expected}
 
         drawn = Episodes(**cache.arrays("training set", (self.bed.cache_key, count, exact), draw))
         values, dealer = drawn.expected, np.random.default_rng(TRAINING_SEED)
@@ -72,7 +74,3 @@ class Source:
             return Episodes(features=features, expected=(cost == cost.min(1, keepdims=True)).astype(np.float32))
         exam = self.bed.draw_exam(count, rng, cache)
         return Episodes(features=exam.features, expected=exam.realised)
-
-
-def _arrays(episodes: Episodes) -> dict[str, np.ndarray]:
-    return {name: array for name, array in vars(episodes).items() if array is not None}

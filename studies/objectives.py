@@ -9,11 +9,11 @@ import numpy as np
 
 from beds.bed import Bed, Episodes, Objective
 from beds.chain import Chain
+from beds.picks import picked
 from beds.references.relay.candidate import Relay
 from beds.references.vote.candidate import Vote
 from beds.shift import Shift, ShiftWide
 from beds.torus import Torus
-from graders.scoring import picked
 from graders.statistics import paired_difference
 from resolvent import DeepSets
 from studies.episodes import EXAM_SEED, TRAINING_SEED, dial_bed
@@ -23,7 +23,7 @@ from studies.tables import Table
 from studies.trials import Recipe, fit, scaled, scores_of
 
 SIGNS = {"hit": 1, "success": 1, "cost": -1}  # a cost is shown as a cost
-MOST_EPISODES = 24_000
+MOST_EPISODES = 16_000
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _aims(quick: bool) -> dict[str, Aim]:
     }
     for bed, head in heads.items():
         recipe = Recipe.of(bed)
-        aim = Aim(bed, head, replace(recipe, episodes=min(recipe.episodes, MOST_EPISODES)), 8000, draws=128)
+        aim = Aim(bed, head, replace(recipe, episodes=min(recipe.episodes, MOST_EPISODES)), 4000, draws=48)
         if quick:
             episodes, steps = (2000, 150) if isinstance(bed, Shift) else (200, 15)
             aim = Aim(bed, head, replace(recipe, episodes=episodes, steps=steps), episodes, draws=16)

@@ -22,6 +22,7 @@ PROBED = 512  # test examples whose attention is measured
 class Arm:
     mode: Literal["penalty", "project"] = "penalty"
     weight: float = 0.0  # of the penalty
+    late: bool = False  # the weight is 0 for a third of the steps, and rises over the second third
     augmented: bool = False  # half of each batch is reversed
     learned_from: float | None = None  # κ is learned, from this value; otherwise it is the task's
     extra_steps: float = 0.0  # as a share of the usual number
@@ -109,16 +110,17 @@ def _train_together(
     optimiser = torch.optim.AdamW(weights.values(), weight_decay=0.0, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, size.learning_rate, total_steps=steps)
 
-    def loss(own: dict[str, Tensor], batch: Tensor, wanted: Tensor) -> Tensor:
+    def loss(own: dict[str, Tensor], batch: Tensor, wanted: Tensor, weight: float) -> Tensor:
         if arm.augmented:
             batch = torch.cat([task.reverse(batch[: size.batch // 2]), batch[size.batch // 2 :]])
         logits, penalty = functional_call(models[0], own, batch)
         error = functional.binary_cross_entropy_with_logits(logits, wanted)
-        return error + arm.weight * penalty if arm.weight else error
+        return error + weight * penalty if weight else error
 
-    for rows in torch.stack(orders, 1).to(device):
+    for step, rows in enumerate(torch.stack(orders, 1).to(device)):
+        share = min(max(3 * step / steps - 1, 0), 1) if arm.late else 1
         optimiser.zero_grad()
-        vmap(loss)(weights, x[rows], labels[rows]).sum().backward()
+        vmap(loss)(weights, x[rows], labels[rows], weight=share * arm.weight).sum().backward()
         optimiser.step()
         schedule.step()
     for place, model in enumerate(models):

@@ -22,6 +22,7 @@ ARMS = {
     "plain, 5% more steps": Arm(extra_steps=0.05),  # more FLOPs than any other arm
     "augmentation": Arm(augmented=True),
     **{f"penalty × {weight}": Arm(weight=weight) for weight in (1, 10, 100)},
+    "penalty × 100, late": Arm(weight=100, late=True),  # from step 0, it can flatten attention before that is used
     PROJECTION: Arm("project"),
 }
 PILOT = Size(1, 1, 32, steps=180, batch=128, learning_rate=1e-2, examples=(8192,), seeds=8, test_examples=4096)
@@ -56,9 +57,7 @@ def _table(title: str, size: Size, found: dict[tuple[str, str], Cell]) -> Table:
 
 def pilot(lab: Lab) -> Iterator[Table]:
     size, tasks = (QUICK, ["sequence"]) if lab.quick else (PILOT, ["sequence", "weighted"])
-    found = _run(
-        lab, product(tasks, [arm for arm in ARMS if arm.startswith(("penalty", PROJECTION)) or arm == PLAIN]), size
-    )
+    found = _run(lab, product(tasks, ARMS), size)
     yield _table("The pilot", size, found)
     rows = []
     for task in tasks:
@@ -71,28 +70,24 @@ def pilot(lab: Lab) -> Iterator[Table]:
     yield Table("The pilot at weight 1", method, ("Figure", *COMPARED), rows)
 
 
-def deep(lab: Lab) -> Iterator[Table | Plot]:
-    size, pairs = DEEP, list(product(TASKS, ARMS))
-    if lab.quick:
-        size, pairs = QUICK, [*product(["sequence"], ARMS), *product(TASKS, (PLAIN, PROJECTION))]
-    found = _run(lab, dict.fromkeys(pairs), size)
-    yield _table("The deep model", size, found)
-    rows = [(f"{task}: {arm}", *map(estimate, cell["correct"])) for (task, arm), cell in found.items()]
+def deep(lab: Lab) -> Iterator[Table]:
+    size, arms = (QUICK, (PLAIN, PROJECTION)) if lab.quick else (DEEP, ARMS)
+    yield _table("The deep model", size, _run(lab, product(TASKS, arms), size))
+
+
+def curves(lab: Lab) -> Iterator[Table | Plot]:
+    size, tasks = (QUICK, ["sequence"]) if lab.quick else (DEEP, list(TASKS))
+    arms = (PLAIN, "augmentation", "penalty × 1", PROJECTION)
+    found = {pair: list(map(estimate, cell["correct"])) for pair, cell in _run(lab, product(tasks, arms), size).items()}
+    rows = [(f"{task}: {arm}", *accuracies) for (task, arm), accuracies in found.items()]
     yield Table("Accuracy by training examples", str(size), ("Task and arm", *map(str, size.examples)), rows)
-    drawn = (PLAIN, "augmentation", "penalty × 10", PROJECTION)
-    curves = {
-        task: [
-            Curve(arm, size.examples, list(map(estimate, found[task, arm]["correct"])))
-            for arm in drawn
-            if (task, arm) in found
-        ]
-        for task in TASKS
-    }
-    yield Plot("symmetry", [Panel(task, "training examples", "accuracy", curves[task], log="x") for task in TASKS])
+    drawn = {task: [Curve(arm, size.examples, found[task, arm]) for arm in arms] for task in tasks}
+    yield Plot("symmetry", [Panel(task, "training examples", "accuracy", drawn[task], log="x") for task in tasks])
 
 
 def learned_kappa(lab: Lab) -> Iterator[Table]:
-    size, task = QUICK if lab.quick else replace(DEEP, examples=DEEP.examples[-1:]), TASKS["weighted"]
+    size = QUICK if lab.quick else replace(DEEP, examples=DEEP.examples[-1:])
+    task = TASKS["weighted"]
     arms = {name: replace(ARMS[name], learned_from=1.05) for name in ("penalty × 10", PROJECTION)}
     cells = lab.cells(classified, [(task, arm, size) for arm in arms.values()])
     rows = [
@@ -158,4 +153,4 @@ def identities(lab: Lab) -> Iterator[Table]:
     yield Table("The identities on a Markov matrix", f"Relative errors in float64, at length {LENGTH}.", columns, rows)
 
 
-PARTS = (identities, pilot, deep, learned_kappa, overhead)
+PARTS = (identities, pilot, deep, curves, learned_kappa, overhead)

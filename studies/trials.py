@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from beds.bed import Bed, Episodes, Exam, Objective
+from beds.picks import picked
 from graders.limits import LIMITS
-from graders.scoring import Scale, picked
+from graders.scoring import Scale
 from graders.statistics import Estimate, estimate, paired_difference
 from resolvent import BoundedOperator, bounded_loss, saturation, scaled_rank, within_reach
 from resolvent.training import train

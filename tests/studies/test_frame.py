@@ -44,10 +44,10 @@ def test_every_part_of_a_setting_is_in_its_key():
 
 
 def test_a_comparison_allows_for_the_noise_of_both():
-    ours = Estimate(0.5, 0.03 / 1.96, 1e6)
+    ours = Estimate(0.5, 0.0299 / 1.96, 1e6)
     rows = [(value, *compared(ours, Published.about(value, 0.04))) for value in (0.549, 0.551)]
     table = Table("Title", "Method.", ("Figure", *COMPARED), rows)
-    assert "| 0.549 | 0.50 ± 0.03 | 0.549 ± 0.04 | yes |" in table.markdown()
+    assert "| 0.549 | 0.500 ± 0.030 | 0.549 ± 0.04 | yes |" in table.markdown()
     assert table[0.551, "Within noise"] is False
 
 

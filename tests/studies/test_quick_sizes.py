@@ -39,11 +39,11 @@ def test_dial(lab):
     tables = run("dial", lab)
     assert tables["The gap against f"][1, "Within noise"]
     assert below(tables["The gap against f"][0, "Ours"], 0.005)
-    assert tables["NS by ranker, at f = 1 and q = 3"]["distance", "Within noise"]
-    assert tables["At ε = 0.2"]["Bayes within reach", "Within noise"]
-    reach = tables["Reach against saturation"]
-    assert reach[0.2, "Bayes within reach"].mean < reach[4, "Bayes within reach"].mean
-    assert reach[0.2, "Its bound used"] > 0  # it starts at 0, so the authors' loss has moved it
+    published, reach = tables["NS by ranker, with the published recipe"], tables["NS of Bayes within reach"]
+    assert published["distance", "Within noise"]
+    assert published["bounded, ε = 0.2: bound used", "Ours"] > 0  # it starts at 0, so the authors' loss has moved it
+    assert reach[0.2, "Within noise"]
+    assert reach[0.2, "Ours"].mean < reach[4, "Ours"].mean
     assert tables["Hit after training on shuffled labels"]["chance", "Ours"].mean == pytest.approx(1 / 63)
     law = tables["The edge law: NS(ε = 4) − NS(ε = 0.2)"]
     assert law["f = 1, q = 1", "The law"].mean == pytest.approx(
@@ -70,7 +70,7 @@ def test_cost(lab):
     assert floor == pytest.approx(0.93, abs=0.2)
     for _, regret, added, *_ in regrets.rows[1:]:
         assert regret == pytest.approx(floor + added.mean, abs=1e-4)
-        assert abs(added.mean) < 0.1  # a random pick's is 0.35 above
+        assert abs(added.mean) < 0.1  # a random pick's is about 0.3
 
 
 def test_objectives(lab):
@@ -97,9 +97,8 @@ def test_symmetry(lab):
     for _, condition, *errors in tables["The identities on a Markov matrix"].rows[:-1]:
         assert condition < 3
         assert np.max(errors) < 1e-13
-    deep = tables["The deep model"]
-    assert deep["sequence: penalty × 10", "Commutator cut"].mean > 5
-    assert deep["weighted: projection", "Commutator cut"] == "exact"
+    assert tables["The pilot"]["sequence: penalty × 10", "Commutator cut"].mean > 5
+    assert tables["The deep model"]["weighted: projection", "Commutator cut"] == "exact"
     assert tables["A learned κ"]["penalty × 10", "κ, mean of the layers"].mean < 1.04
     assert 0 < tables["FLOPs of the deep model"]["penalty", "Share added"] < 0.05
 
@@ -116,5 +115,5 @@ def test_the_command_resumes_from_the_cells_that_several_jobs_made(tmp_path, cap
 
 
 def test_an_unknown_part_is_refused_with_the_known_ones(lab):
-    with pytest.raises(SystemExit, match="Its parts are: hops, matched, longer"):
+    with pytest.raises(SystemExit, match="Its parts are: hops, matched"):
         run("chain", lab, ["skips"])
