@@ -86,8 +86,8 @@ class Dial(Bed):
         return self._episodes(**self._labelled(count, rng, cache))
 
     def draw_exam(self, count: int, rng: np.random.Generator, cache: Cache) -> Exam:
-        problems, features = self._propose(count, rng, cache)
-        cost = self._realised_cost(problems, rng)
+        problems, features = self.propose(count, rng, cache)
+        cost = self.realised_cost(problems, rng)
         chances, distances = self.posterior(problems, rng)
         return Exam(
             features=features,
@@ -105,14 +105,14 @@ class Dial(Bed):
     def _code(self) -> str:
         return self.cache_key[1]
 
-    def _propose(self, count: int, rng: np.random.Generator, cache: Cache) -> tuple[Problems, Floats]:
+    def propose(self, count: int, rng: np.random.Generator, cache: Cache) -> tuple[Problems, Floats]:
         problems = Problems.draw(count, rng)
         features = self._features(problems, cache)
         plans, features = nearest_first(self.distance(features), problems.plans, features)
         return replace(problems, plans=plans), features
 
     def _labelled(self, count: int, rng: np.random.Generator, cache: Cache) -> dict[str, Floats]:
-        problems, features = self._propose(count, rng, cache)
+        problems, features = self.propose(count, rng, cache)
         chances, distances = self.posterior(problems, rng)
         return {"features": features, "chances": chances, "distances": distances}
 
@@ -122,7 +122,7 @@ class Dial(Bed):
     def _value(self, chances: Floats, distances: Floats) -> Floats:
         return chances if self.objective == "hit" else -distances
 
-    def _realised_cost(self, problems: Problems, rng: np.random.Generator) -> Floats:
+    def realised_cost(self, problems: Problems, rng: np.random.Generator) -> Floats:
         normals = rng.standard_normal((len(problems.start), 1 + CANDIDATES, STATE), np.float32)
         starts = problems.start[:, None] - dial_world.start_errors(normals, self.sigma, self.share)
         return np.linalg.norm(dial_world.roll(starts, problems.plans) - problems.goal[:, None], axis=-1)
@@ -145,7 +145,7 @@ class Dial(Bed):
 
         def measure() -> dict[str, np.ndarray]:
             rng = np.random.default_rng(0)
-            best = self._realised_cost(Problems.draw(RADIUS_EPISODES, rng), rng).min(1)
+            best = self.realised_cost(Problems.draw(RADIUS_EPISODES, rng), rng).min(1)
             return {"radius": np.median(best, keepdims=True)}
 
         return cache.arrays("dial radius", (self.settings, self._code), measure)["radius"].item()

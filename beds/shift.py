@@ -46,12 +46,12 @@ class Shift(Bed):
         return np.hypot(features[..., 0], features[..., 1])
 
     def draw_training(self, count: int, rng: np.random.Generator, cache: Cache) -> Episodes:
-        predicted = self._predictions(count, rng)
+        predicted = self.predictions(count, rng)
         return Episodes(features=predicted, expected=self.posterior(predicted, rng))
 
     def draw_exam(self, count: int, rng: np.random.Generator, cache: Cache) -> Exam:
-        predicted = self._predictions(count, rng)
-        error = self._error(rng.standard_normal((count, 1 + self.k, 2), np.float32))
+        predicted = self.predictions(count, rng)
+        error = self.error(rng.standard_normal((count, 1 + self.k, 2), np.float32))
         cost = self.distance(predicted - error)
         return Exam(
             features=predicted,
@@ -64,17 +64,17 @@ class Shift(Bed):
     def posterior(self, predicted: Floats, rng: np.random.Generator, draws: int = 2048) -> Floats:
         """The chance [N, K] that each candidate ends nearest the goal."""
         normals = sobol_normals(BLOCKS, draws, 2 * (1 + self.k), rng)
-        errors = self._error(normals.reshape(BLOCKS, 1 + self.k, 2, draws))
+        errors = self.error(normals.reshape(BLOCKS, 1 + self.k, 2, draws))
         predicted = np.ascontiguousarray(predicted, np.float32)
         chances = np.empty(predicted.shape[:2], np.float32)
         across_threads(len(predicted), lambda start, stop: _count_wins(predicted, errors, chances, start, stop))
         return chances
 
-    def _predictions(self, count: int, rng: np.random.Generator) -> Floats:
+    def predictions(self, count: int, rng: np.random.Generator) -> Floats:
         predicted = rng.standard_normal((count, self.k, 2), np.float32)
         return np.take_along_axis(predicted, self.distance(predicted).argsort(1)[..., None], 1)
 
-    def _error(self, normals: Floats) -> Floats:
+    def error(self, normals: Floats) -> Floats:
         """Each candidate's error [:, K, ...], from normals [:, 1 + K, ...] of which the first is shared."""
         own = (self.sigma**2 * (1 - self.share) + OUTCOME_NOISE**2) ** 0.5
         return self.sigma * self.share**0.5 * normals[:, :1] + own * normals[:, 1:]

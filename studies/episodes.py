@@ -69,8 +69,8 @@ class Source:
 
     def _realised(self, count: int, rng: np.random.Generator, cache: Cache) -> Episodes:
         if isinstance(self.bed, Dial) and self.bed.objective == "hit":  # an exam's posteriors would cost most of this
-            problems, features = self.bed._propose(count, rng, cache)
-            cost = self.bed._realised_cost(problems, rng)
+            problems, features = self.bed.propose(count, rng, cache)
+            cost = self.bed.realised_cost(problems, rng)
             return Episodes(features=features, expected=(cost == cost.min(1, keepdims=True)).astype(np.float32))
         exam = self.bed.draw_exam(count, rng, cache)
         return Episodes(features=exam.features, expected=exam.realised)

@@ -44,18 +44,18 @@ def propose(bed: Bed, count: int, rng: np.random.Generator, cache: Cache) -> Pro
 
 @propose.register
 def _shift(bed: Shift, count: int, rng: np.random.Generator, cache: Cache) -> Proposal:
-    predicted = bed._predictions(count, rng)
+    predicted = bed.predictions(count, rng)
 
     def draw() -> np.ndarray:
-        return np.linalg.norm(predicted - bed._error(rng.standard_normal((count, 1 + bed.k, 2), np.float32)), axis=-1)
+        return np.linalg.norm(predicted - bed.error(rng.standard_normal((count, 1 + bed.k, 2), np.float32)), axis=-1)
 
     return predicted, draw
 
 
 @propose.register
 def _dial(bed: Dial, count: int, rng: np.random.Generator, cache: Cache) -> Proposal:
-    problems, features = bed._propose(count, rng, cache)
-    return features, lambda: bed._realised_cost(problems, rng)
+    problems, features = bed.propose(count, rng, cache)
+    return features, lambda: bed.realised_cost(problems, rng)
 
 
 @propose.register

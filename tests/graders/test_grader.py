@@ -199,7 +199,7 @@ class PaddedCost(Shift):
         return Episodes(features=exam.features, expected=exam.expected, mask=exam.mask)
 
     def draw_exam(self, count, rng, cache):
-        features, mask = self._predictions(count, rng), np.arange(4) < rng.integers(2, 5, (count, 1))
+        features, mask = self.predictions(count, rng), np.arange(4) < rng.integers(2, 5, (count, 1))
         mean = np.where(mask, self.distance(features) + 2 * features[..., 1], -99).astype(np.float32)
         cost, best = mean + rng.standard_normal(mean.shape, np.float32), np.where(mask, mean, np.inf).argmin(1)
         return Exam(features=features, mask=mask, expected=-mean, realised=-cost, cost=cost, bayes_pick=best)

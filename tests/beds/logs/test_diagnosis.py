@@ -9,8 +9,8 @@ from beds.shift import Shift
 
 def shift_log(share, episodes=4000, seed=0):
     bed, rng = Shift(share=share), np.random.default_rng(seed)
-    predicted = bed._predictions(episodes, rng)
-    realised = predicted - bed._error(rng.standard_normal((episodes, 1 + bed.k, 2)))
+    predicted = bed.predictions(episodes, rng)
+    realised = predicted - bed.error(rng.standard_normal((episodes, 1 + bed.k, 2)))
     return {"predicted": predicted, "realised": realised, "goal": np.zeros((episodes, 2))}
 
 
