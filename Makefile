@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/daedalus grade examples/deepsets
 
 test: install
-	$(BIN)/pytest -m 'not stack and not install and not slow'
+	$(BIN)/pytest
 
 test-slow: install
 	$(BIN)/pytest -m slow
