@@ -46,10 +46,14 @@ def train(
     log_sharpness = torch.zeros((), device=features.device, requires_grad=True)
     optimiser = _AdamW([*parameters, log_sharpness], weight_decay)
     targets = soft_targets(values, mask, objective, emphasis)
-    losses, skipped = [], 0
+    flat, losses, skipped = features.flatten(0, 1), [], 0
     for step, (rows, order) in enumerate(_batches(values.shape, steps, batch, seed)):
         real = None if mask is None else mask[rows, order]
-        output = ranker(features[rows, order]) if real is None else ranker(features[rows, order], real)
+        # Twice as fast as features[rows, order], which copies wide rows a number at a time.
+        shown = flat.index_select(0, (rows * values.shape[1] + order).flatten().to(flat.device)).unflatten(
+            0, order.shape
+        )
+        output = ranker(shown) if real is None else ranker(shown, real)
         scores, penalty = output if isinstance(output, tuple) else (output, None)
         loss = _cross_entropy(scores, (SHARPNESS_RATE * log_sharpness).exp(), targets[rows, order], real)
         if penalty is not None:
