@@ -38,10 +38,11 @@ def main() -> None:
     options.add_argument("--probe-seconds", type=float, default=60, help="for latency")
     options.add_argument("--database-url", help="an empty PostgreSQL database, in place of SQLite")
     options.add_argument("--broker-url", help="Redis, to grade in a Celery worker")
+    options.add_argument("--workers", type=int, default=1, help="how many, with --broker-url")
     given = options.parse_args()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the store, most of a gigabyte, is removed
-    with running_service(given.database_url, given.broker_url) as (settings, url, processes):
+    with running_service(given.database_url, given.broker_url, given.workers) as (settings, url, processes):
         tokens = [admin.create_token(settings, owner) for owner in OWNERS]
         watcher = Client(url, tokens[0])
         stored = fill_store(settings, watcher.wait(watcher.submit(EXAMPLE).id), given.stored, OWNERS)

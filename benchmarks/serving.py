@@ -29,7 +29,7 @@ BATCH = 5000
 
 @contextmanager
 def running_service(
-    database_url: str | None = None, broker_url: str | None = None
+    database_url: str | None = None, broker_url: str | None = None, workers: int = 1
 ) -> Iterator[tuple[Settings, str, list[int]]]:
     """Its settings, URL and process ids. It has a data folder of its own, and shares the usual cache."""
     with ExitStack() as stack:
@@ -40,7 +40,7 @@ def running_service(
             host, port = listener.getsockname()
         settings = Settings(data=data, database_url=database_url, broker_url=broker_url, host=host, port=port)
         processes = []
-        for role in (serve, work) if broker_url else (serve,):
+        for role in (serve, *[work] * workers) if broker_url else (serve,):
             process = SPAWN.Process(target=role, args=(settings,))
             process.start()
             stack.callback(process.join)
