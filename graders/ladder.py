@@ -37,8 +37,8 @@ def release(verdict: Verdict, best: Score) -> Verdict:
     whose = "the floor" if best.value == best.floor else "your best so far"
     reason = (
         f"It is not shown to beat {whose}, {best.value:g}, by the step of {step:g}, or else it failed `order`, "
-        f"`ceiling`, `report` or `floor`. This bed's test set is fixed, so no more is told: the score shown is that of "
-        f"{whose}. Tune on data of your own, and submit only real advances."
+        f"`ceiling`, `report` or `floor`. This bed's test set is fixed, so no more is told, and `score` repeats that "
+        "figure. Tune on data of your own, and submit only real advances."
     )
     withheld = [_result(name, "Not told, under the Ladder.", skipped=True) for name in SEES_LABELS[:-2]]
     return verdict.model_copy(

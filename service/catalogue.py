@@ -26,7 +26,12 @@ class Catalogue:
             self._chosen = [self.offered_or_not(name) for name in settings.beds]
         except UnknownBed as error:
             raise SetupError(f"DAEDALUS_BEDS is not right. {error}") from None
-        self.first = next(iter(self._chosen or self._simulated.values()))
+
+    @property
+    def first(self) -> Bed:
+        """Workers keep it warm. A logged bed is passed over if it can be, as it may be removed at any time."""
+        simulated = (bed for bed in self._chosen or self._simulated.values() if not bed.hindsight)
+        return next(simulated, None) or next(iter(self.beds.values()))
 
     @property
     def beds(self) -> dict[str, Bed]:
