@@ -212,7 +212,7 @@ def test_a_padded_bed_judged_on_cost(grader):
     assert -5 < verdict.score.ceiling < verdict.score.value < verdict.score.floor  # padding, at -99, is never picked
     assert verdict.score.closure > 0.9
     assert verdict.score.regret < verdict.score.floor_regret
-    assert grader.grade(DEEPSETS, PaddedCost()).verdict.code == "no_mask"
+    assert grader.grade(POINTWISE, PaddedCost()).verdict.code == "no_mask"
 
 
 def test_tied_scores_share_the_pick():

@@ -10,6 +10,7 @@ from beds.shift import Shift
 from graders.limits import LIMITS
 from graders.stages import pool
 from graders.statistics import estimate, paired_difference
+from graders.verdict import Bounds
 
 EPISODES, TRIALS = 512, 2000
 
@@ -35,7 +36,7 @@ def accepted(rng, seed_noise, gain):
             pool_gains={"rival": gain_over("rival", 1)},
             again=trained,
             bed=Shift(),
-            scale=SimpleNamespace(ceiling=np.ones(2)),
+            scale=SimpleNamespace(ceiling=np.ones(2), bounds=Bounds(floor=0, ceiling=1)),
             references={"rival": np.zeros(2)},
         )
 
