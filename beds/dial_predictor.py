@@ -23,26 +23,23 @@ def fit(steps: int) -> Weights:
     """Train on the transitions of random plans from random starts."""
     import torch  # a second and much memory, which a bed that is already prepared does not pay
 
+    from beds.fitting import fit_in_place
+
     rng = np.random.default_rng(0)
     inputs, targets = map(torch.from_numpy, _transitions(rng))
     weights = {}
     for layer, shape in enumerate(pairwise(WIDTHS)):
         weights[f"weight{layer}"] = rng.uniform(-1, 1, shape).astype(np.float32) / shape[0] ** 0.5
         weights[f"bias{layer}"] = np.zeros(shape[1], np.float32)
-    parameters = [torch.from_numpy(array).requires_grad_() for array in weights.values()]  # the same memory
-    optimiser = torch.optim.Adam(parameters, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps, pct_start=0.1)
-    torch.get_num_threads()  # torch sets its threads up on first use, which would undo the limit
-    # One thread: OpenMP's spin while they wait for each other, which on a busy machine takes tens of times as long.
-    with torch.enable_grad(), threadpool_limits(1):
-        for rows in torch.from_numpy(rng.integers(TRANSITIONS, size=(steps, BATCH))):
-            hidden = torch.addmm(parameters[1], inputs[rows], parameters[0])
-            for weight, bias in zip(parameters[2::2], parameters[3::2], strict=True):
-                hidden = torch.addmm(bias, torch.nn.functional.gelu(hidden, approximate="tanh"), weight)
-            optimiser.zero_grad()
-            torch.nn.functional.mse_loss(hidden, targets[rows]).backward()
-            optimiser.step()
-            schedule.step()
+
+    def loss(parameters: dict[str, torch.Tensor], rows: torch.Tensor) -> torch.Tensor:
+        hidden = inputs[rows]
+        for layer in range(len(WIDTHS) - 1):
+            hidden = torch.nn.functional.gelu(hidden, approximate="tanh") if layer else hidden
+            hidden = torch.addmm(parameters[f"bias{layer}"], hidden, parameters[f"weight{layer}"])
+        return torch.nn.functional.mse_loss(hidden, targets[rows])
+
+    fit_in_place(weights, loss, rng.integers(TRANSITIONS, size=(steps, BATCH)), LEARNING_RATE)
     return weights
 
 

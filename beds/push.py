@@ -96,7 +96,8 @@ class Push(Bed):
         if message := self.missing():
             raise ModuleNotFoundError(message, name="mujoco")
         here = Path(__file__).parent
-        code = b"".join(file.read_bytes() for file in [*sorted(here.glob("push*.py")), here / "listing.py"])
+        files = [*sorted(here.glob("push*.py")), here / "fitting.py", here / "listing.py"]
+        code = b"".join(file.read_bytes() for file in files)
         return self.digest, f"{hashlib.sha256(code).hexdigest()} {self.effort} MuJoCo {metadata.version('mujoco')}"
 
     def distance(self, features: Floats) -> Floats:

@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import functional
 
 from beds.bed import Floats
+from beds.fitting import fit_in_place, one_thread
 from beds.listing import nearest_first
 from beds.push_world import LONGEST_MOVE, MOVES, straight_push
 
@@ -28,16 +28,12 @@ def fit(starts: Floats, plans: Floats, ends: Floats, steps: int) -> Weights:
     for layer, (inputs, outputs) in enumerate(pairwise(WIDTHS)):
         weights[f"weight{layer}"] = rng.uniform(-1, 1, (outputs, inputs)).astype(np.float32) * (3 / inputs) ** 0.5
         weights[f"bias{layer}"] = np.zeros(outputs, np.float32)
-    parameters = {name: torch.from_numpy(array).requires_grad_() for name, array in weights.items()}  # the same memory
-    optimiser = torch.optim.Adam(parameters.values(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps, pct_start=0.1)
     start, plan, end = map(torch.from_numpy, (starts, plans, ends))
-    with torch.enable_grad(), _one_thread():
-        for rows in torch.from_numpy(rng.integers(len(starts), size=(steps, BATCH))):
-            optimiser.zero_grad()
-            functional.smooth_l1_loss(_forward(parameters, start[rows], plan[rows]), end[rows], beta=0.2).backward()
-            optimiser.step()
-            schedule.step()
+
+    def loss(parameters: dict[str, Tensor], rows: Tensor) -> Tensor:
+        return functional.smooth_l1_loss(_forward(parameters, start[rows], plan[rows]), end[rows], beta=0.2)
+
+    fit_in_place(weights, loss, rng.integers(len(starts), size=(steps, BATCH)), LEARNING_RATE)
     return weights
 
 
@@ -45,7 +41,7 @@ def predict(weights: Weights, start: Floats, plans: Floats, goal: Floats) -> tup
     """Each plan's end, and the slope of its distance in the block's start, both [N, K, 3]."""
     parameters = {name: torch.tensor(array) for name, array in weights.items()}
     ends, slopes = np.empty((2, *plans.shape[:2], 3), np.float32)
-    with torch.enable_grad(), _one_thread():
+    with torch.enable_grad(), one_thread():
         for first in range(0, len(plans), EPISODES):
             rows = slice(first, first + EPISODES)
             each = torch.tensor(start[rows, None]).repeat(1, plans.shape[1], 1).requires_grad_()
@@ -85,9 +81,3 @@ def _forward(parameters: dict[str, Tensor], start: Tensor, plan: Tensor) -> Tens
         hidden = functional.gelu(hidden) if layer else hidden
         hidden = functional.linear(hidden, parameters[f"weight{layer}"], parameters[f"bias{layer}"])
     return torch.cat([block + LENGTH * hidden[..., :2], hidden[..., 2:]], -1)
-
-
-def _one_thread() -> threadpool_limits:
-    """OpenMP's threads spin while they wait for each other, which on a busy machine takes tens of times as long."""
-    torch.get_num_threads()  # torch sets its threads up on first use, which would undo the limit
-    return threadpool_limits(1)
