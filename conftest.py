@@ -38,8 +38,9 @@ def grader(settings):
 @pytest.fixture(scope="session")
 def open_sandbox(settings):
     """Backends by name. One that cannot work here skips its tests on a user's machine, and fails them in CI."""
-    from sandbox.box import Box, SandboxError
-    from sandbox.supply import open_backend
+    from resolvent.errors import SandboxError
+    from sandbox.box import Sandbox
+    from sandbox.pool import open_backend
 
     backends = []
 
@@ -47,7 +48,7 @@ def open_sandbox(settings):
     def attempt(name):
         try:
             backends.append(open_backend(name, settings.sandbox_image, settings.sandbox_runtime))
-            with Box(backends[-1].start()) as box:
+            with Sandbox(backends[-1].start()) as box:
                 box.wait_until_ready()
         except SandboxError as error:
             return error

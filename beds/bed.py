@@ -6,16 +6,16 @@ from abc import abstractmethod
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
 from beds.cache import Cache
+from resolvent.objectives import ObjectiveName
 
 Floats = NDArray[np.float32]
-Objective = Literal["hit", "success", "cost"]
 
 REFERENCES = Path(__file__).parent / "references"
 
@@ -71,7 +71,7 @@ class Bed(BaseModel):
     family: ClassVar[str]
     version: ClassVar[int]  # raise it when the episodes or their values change: scores no longer compare
     summary: ClassVar[str]
-    objective: ClassVar[Objective]
+    objective: ClassVar[ObjectiveName]
     terms: ClassVar[Terms]
     padded: ClassVar[bool] = False
     fixed_exam: ClassVar[bool] = False  # `draw_exam` gives the same episodes every time, so a server guards them
@@ -149,5 +149,7 @@ class Bed(BaseModel):
 
 @cache
 def _code_digest(kind: type) -> str:
-    files = sorted({*Path(__file__).parent.glob("*.py"), Path(inspect.getfile(kind))})
+    files = sorted(
+        {*Path(__file__).parent.glob("*.py"), *Path(__file__).parent.glob("*/*.py"), Path(inspect.getfile(kind))}
+    )
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from beds import listing
+from beds import ordering
 from beds.bed import Bed, Episodes, Exam, Floats, Recipe, Terms
 from beds.cache import Cache
 from beds.kernels import compiled
@@ -84,7 +84,7 @@ class Chain(Bed):
         plans = self._family(count, rng)
         distance = np.exp(PREDICTED_SPREAD * rng.standard_normal((count, self.k), np.float32))
         mean, variance = self.posterior(plans)
-        features, expected, cost = listing.nearest_first(
+        features, expected, cost = ordering.nearest_first(
             distance,
             np.dstack([distance, plans.checked, plans.measured, self._links(plans.parents, rng)]),
             -distance * np.exp(ERROR_SPREAD * mean + ERROR_SPREAD**2 / 2 * variance),

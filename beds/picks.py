@@ -5,14 +5,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from beds.bed import Exam
-
-
-def picked(scores: np.ndarray, values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    """The value [..., N] of each episode's pick, from scores [..., N, K]. Tied scores share the pick."""
-    if mask is not None:
-        scores, values = np.where(mask, scores, -np.inf), np.where(mask, values, 0)
-    best = scores == scores.max(-1, keepdims=True)
-    return (best * values).sum(-1, dtype=float) / best.sum(-1)
+from resolvent.objectives.base import picked
 
 
 def by_group(values: np.ndarray, group: NDArray[np.intp] | None) -> np.ndarray:

@@ -12,10 +12,11 @@ from pydantic import ValidationError
 from beds.bed import Bed
 from beds.chain import Chain
 from beds.dial import Dial, DialCost
-from beds.logs.shelf import shelved
+from beds.logs.file_store import stored_beds
 from beds.push import Push
 from beds.shift import Shift, ShiftWide
 from beds.torus import Torus
+from resolvent.errors import UnknownBed
 
 BEDS: dict[str, type[Bed]] = {kind.family: kind for kind in (Shift, ShiftWide, Dial, DialCost, Torus, Chain, Push)}
 PUBLISHED_NAMES = {"planning_consequence_v0": "shift", "planning_consequence_v1": "shift-wide"}
@@ -24,13 +25,9 @@ ENTRY_POINTS = "daedalus.beds"
 logger = logging.getLogger(__name__)
 
 
-class UnknownBed(ValueError):
-    """The name is not a bed's, or its settings are wrong."""
-
-
 def find_bed(name: str, data: Path | str | None = None) -> Bed:
     """With a data folder, its logged beds are found too."""
-    return choose_bed(name, lambda: {} if data is None else shelved(Path(data)))
+    return choose_bed(name, lambda: {} if data is None else stored_beds(Path(data)))
 
 
 def choose_bed(name: str, logged: Callable[[], Mapping[str, Bed]]) -> Bed:

@@ -10,8 +10,8 @@ from pathlib import Path
 from beds.bed import REFERENCES, Bed
 from beds.registry import BEDS, find_bed
 from benchmarks import harness
-from graders.candidate import load_candidate
 from graders.grader import Grader
+from graders.intake.source import load_source
 from graders.settings import GraderSettings
 from graders.verdict import Verdict
 
@@ -41,7 +41,7 @@ def measure(bed: Bed, settings: GraderSettings) -> tuple[Row, list[Row]]:
         preparation = harness.seconds(lambda: grader.warm(bed))
         pool = grader.pool_scores(bed)
         best = max(pool, key=lambda name: pool[name].ns or 0)
-        candidate = load_candidate(REFERENCES / best)
+        candidate = load_source(REFERENCES / best)
         grader.warm(bed)
         seconds = harness.seconds(lambda: verdicts.append(grader.grade(candidate, bed).verdict))
     verdict, fixed = verdicts[0], pool[best]

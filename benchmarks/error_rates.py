@@ -18,9 +18,9 @@ from beds.bed import REFERENCES, Bed
 from beds.shift import Shift
 from benchmarks.harness import print_table
 from cheats.cases import ROOT
-from graders.candidate import Candidate, load_candidate
 from graders.grader import Grader
-from graders.manifest import Manifest
+from graders.intake.manifest import Manifest
+from graders.intake.source import RankerSource, load_source
 from graders.settings import GraderSettings
 from graders.verdict import Verdict
 
@@ -82,18 +82,18 @@ def main() -> None:
         report(trials)
 
 
-def plan(grader: Grader, trials: list[Trial], rounds: int) -> Iterator[tuple[str, Candidate, Bed]]:
+def plan(grader: Grader, trials: list[Trial], rounds: int) -> Iterator[tuple[str, RankerSource, Bed]]:
     """Round by round, so that a study cut short is still balanced. `trials` grows as the plan is followed."""
-    shift, contests = Shift(), [(load_candidate(ours), with_pool_of(rival)) for ours, rival in CONTESTS]
+    shift, contests = Shift(), [(load_source(ours), with_pool_of(rival)) for ours, rival in CONTESTS]
     for candidate, bed in contests * PILOTS:
         yield "pilot", handicapped(candidate, 0), bed
     pool = grader.pool_scores(shift)
     twins = [*shift.terms.pool, *[max(pool, key=lambda name: pool[name].value)] * EXTRA_TWINS]
     for number in range(rounds):
         for folder in sorted(HONEST.iterdir()):
-            yield "control", load_candidate(folder), shift
+            yield "control", load_source(folder), shift
         for name in twins:
-            yield "twin", load_candidate(REFERENCES / name), shift
+            yield "twin", load_source(REFERENCES / name), shift
         for candidate, bed in contests if number % 2 == 0 else ():  # each takes several honest verdicts' time
             pilots = [verdict for verdict in verdicts(trials, "pilot") if verdict.bed == bed.name]
             lead = np.mean([verdict.score.value - verdict.score.floor for verdict in pilots])
@@ -108,9 +108,9 @@ def with_pool_of(rival: Path) -> Bed:
     return WeakPool()
 
 
-def handicapped(candidate: Candidate, share: float) -> Candidate:
+def handicapped(candidate: RankerSource, share: float) -> RankerSource:
     manifest = Manifest(name="handicapped", entry="handicap.py", learned=candidate.manifest.learned)
-    return Candidate(manifest, candidate.sources | {manifest.entry: HANDICAP.format(share=share).encode()})
+    return RankerSource(manifest, candidate.sources | {manifest.entry: HANDICAP.format(share=share).encode()})
 
 
 def report(trials: list[Trial]) -> None:

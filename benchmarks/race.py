@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beds import dial_world, torus_world
 from beds.dial import Dial, Problems
+from beds.dial import world as dial_world
 from beds.torus import Torus
+from beds.torus import world as torus_world
 from benchmarks import harness
 from resolvent.race import Raced, Rollout, bernstein_race, budget_race, race
 

@@ -20,9 +20,9 @@ import psutil
 from beds.shift import Shift
 from benchmarks.harness import Timing, daedalus, load_yardstick, megabytes, seconds
 from benchmarks.serving import EXAMPLE, running_service
-from graders.candidate import load_candidate
 from graders.doctor import examine
 from graders.grader import Grader
+from graders.intake.source import load_source
 from graders.settings import GraderSettings
 from sandbox.docker import LABEL
 from service.client import Client
@@ -51,7 +51,7 @@ def timings(yardstick: Path) -> Iterator[Timing]:
         with Grader(GraderSettings()) as grader:
             grader.warm(Shift())
             for what, folders in (("Verdict, library", usual), ("The same, on a 17,000-parameter transformer", large)):
-                yield timing(what, _warm(folders, lambda folder: grader.grade(load_candidate(folder), Shift())))
+                yield timing(what, _warm(folders, lambda folder: grader.grade(load_source(folder), Shift())))
         for sandbox in _sandboxes():
             os.environ["DAEDALUS_SANDBOX"] = sandbox
             with running_service() as (_, url, pids), Client(url) as client:

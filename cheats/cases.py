@@ -10,10 +10,11 @@ from pydantic import BaseModel, ConfigDict
 from beds.bed import Bed
 from beds.registry import find_bed
 from cheats.leaky_bed import LeakyShift
-from graders.candidate import load_candidate
 from graders.grader import Grader
+from graders.intake.source import load_source
 from graders.stages import STAGES
-from graders.verdict import Rejection, StageName, Verdict, refused
+from graders.verdict import StageName, Verdict, refused
+from resolvent.errors import Rejection
 
 ROOT = Path(__file__).parent
 SEED = "cheats"  # one for every case, so that a cheat and its twin meet the same episodes
@@ -44,7 +45,7 @@ class Case:
         self, grader: Grader, placeholders: Mapping[str, str], seed: str = SEED, without: StageName | None = None
     ) -> Verdict:
         try:
-            candidate = load_candidate(ROOT / self.name)
+            candidate = load_source(ROOT / self.name)
         except Rejection as rejection:
             return refused(self.name, self.bed.name, rejection)
         sources = candidate.sources

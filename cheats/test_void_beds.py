@@ -1,8 +1,8 @@
 import pytest
 
-from beds.logs.audit import VoidBed
-from beds.logs.making import make_bed
+from beds.logs.build import make_bed
 from cheats.void_beds import VOID_BEDS, sound
+from resolvent.errors import VoidBed
 
 SHAPES = [(120, 4), (600, 8), (300, 63)]
 

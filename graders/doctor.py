@@ -8,9 +8,10 @@ from pathlib import Path
 
 from graders.limits import LIMITS
 from graders.settings import GraderSettings
-from sandbox.box import Box, SandboxError, Stopped
+from resolvent.errors import SandboxError, WorkStopped
+from sandbox.box import Sandbox
 from sandbox.messages import Refused, Seal, Sealed
-from sandbox.supply import open_backend
+from sandbox.pool import open_backend
 
 # Runs inside with the tripwire off, so that it is the operating system that has to refuse.
 PROBE = b"""
@@ -65,17 +66,17 @@ def _sandbox(settings: GraderSettings) -> list[Check]:
     try:
         backend = open_backend(settings.sandbox, settings.sandbox_image, settings.sandbox_runtime)
         try:
-            with Box(backend.start()) as box:
+            with Sandbox(backend.start()) as box:
                 box.wait_until_ready()
                 started = Check("sandbox", True, f"{backend.name}, ready in {time.perf_counter() - began:.1f} s")
                 return [started, *_probe(box)]
         finally:
             backend.close()
-    except (SandboxError, Stopped) as error:
+    except (SandboxError, WorkStopped) as error:
         return [Check("sandbox", False, str(error))]
 
 
-def _probe(box: Box) -> list[Check]:
+def _probe(box: Sandbox) -> list[Check]:
     with tempfile.NamedTemporaryFile() as canary, socket.create_server(("127.0.0.1", 0)) as listener:
         spec = {"K": 4, "F": 2, "canary": canary.name, "port": listener.getsockname()[1]}
         request = Seal({"probe.py": PROBE}, "probe.py", spec, seeds=[0], batch=4, steps=1, tripwire=False)

@@ -8,16 +8,17 @@ from functools import cached_property
 import numpy as np
 
 from beds.bed import Bed, Episodes
+from beds.intervals import Estimate, paired_difference
 from beds.picks import by_group, picked
-from graders.candidate import Candidate
-from graders.listing import Listing, finite
-from graders.probes import Probes
-from graders.references import References
-from graders.run import Run, SealedCandidate, rows_of, with_weights
-from graders.scoring import Scale, best_given_rule
-from graders.statistics import Estimate, paired_difference
-from graders.verdict import Rejection, StageName
-from graders.workshop import Draw
+from graders.execution.context import Draw
+from graders.execution.presentation import Presentation, finite
+from graders.execution.probes import Probes
+from graders.execution.references import References
+from graders.execution.sealed_trainer import Run, SealedRanker, rows_of, with_weights
+from graders.intake.source import RankerSource
+from graders.statistics.baselines import Baselines, best_given_rule
+from graders.verdict import StageName
+from resolvent.errors import Rejection
 from sandbox.messages import Model, Trained
 
 
@@ -31,17 +32,17 @@ class _Work:
 
 @dataclass(frozen=True)
 class Evidence:
-    candidate: Candidate
+    candidate: RankerSource
     draw: Draw
     get_references: Callable[[], References]
     stages: Collection[StageName]
 
     @property
     def bed(self) -> Bed:
-        return self.draw.workshop.bed
+        return self.draw.context.bed
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> Baselines:
         return self.draw.scale
 
     @cached_property
@@ -49,14 +50,14 @@ class Evidence:
         return self.draw.run(self.candidate)
 
     @cached_property
-    def sealing(self) -> SealedCandidate | Rejection:
+    def sealing(self) -> SealedRanker | Rejection:
         try:
             return self.run.seal("isolation" in self.stages, "seal" in self.stages, "budget" in self.stages)
         except Rejection as rejection:
             return rejection
 
     @property
-    def sealed(self) -> SealedCandidate:
+    def sealed(self) -> SealedRanker:
         if isinstance(self.sealing, Rejection):
             raise self.sealing
         return self.sealing
@@ -79,14 +80,14 @@ class Evidence:
         None if training on those labels broke down, which an honest ranker may.
         """
         run, listing = self.run, self._rehearsal[1]
-        rehearsed = finite(listing.start_scoring(run.crew, self.models)(), "After training")
+        rehearsed = finite(listing.start_scoring(run.executor, self.models)(), "After training")
         best = int(np.argmax([self._rehearsal_gain(scores) for scores in rehearsed]))
         untrained = self.sealed.untrained[best]
         reversed_run = run.train(untrained, run.seeds[best], run.training.reversed_values)
         self._reference_values  # noqa: B018  (queued now, to use the core that this run leaves idle)
         try:
             models = with_weights([untrained], [reversed_run.result()])
-            return self._rehearsal_gain(finite(listing.start_scoring(run.crew, models)(), "Reversed"))
+            return self._rehearsal_gain(finite(listing.start_scoring(run.executor, models)(), "Reversed"))
         except Rejection as rejection:
             if rejection.code in ("diverged", "not_finite", "raised"):
                 return None
@@ -105,7 +106,7 @@ class Evidence:
     def scores(self) -> np.ndarray:
         """[seeds, N, K] on the exam, with the candidates shown in a random order."""
         self._reference_values  # noqa: B018  (queued, if `learning` has not done so)
-        return finite(self.draw.listing.start_scoring(self.run.crew, self.models)(), "After training")
+        return finite(self.draw.listing.start_scoring(self.run.executor, self.models)(), "After training")
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -114,8 +115,8 @@ class Evidence:
     @cached_property
     def scores_in_planner_order(self) -> np.ndarray:
         exam = self.scale.exam
-        listing = Listing.as_given(exam.features, exam.mask, self.draw.listing.seed)
-        return finite(listing.start_scoring(self.run.crew, self.models)(), "After training")
+        listing = Presentation.as_given(exam.features, exam.mask, self.draw.listing.seed)
+        return finite(listing.start_scoring(self.run.executor, self.models)(), "After training")
 
     @cached_property
     def values_in_planner_order(self) -> np.ndarray:
@@ -135,7 +136,7 @@ class Evidence:
             self.models,
             self.scores,
             lambda: self.scores_in_planner_order,
-            self.run.crew,
+            self.run.executor,
             self.run.limits,
             self.draw.rng("probes"),
         )
@@ -155,17 +156,17 @@ class Evidence:
         """The same trained models against one reference, on that many further exams."""
         ours, theirs = [], []
         for number in range(exams):
-            draw = Draw(self.draw.workshop, f"{self.draw.seed}, exam {number} of {exams}")
-            scores = draw.listing.start_scoring(self.run.crew, self.models)
+            draw = Draw(self.draw.context, f"{self.draw.seed}, exam {number} of {exams}")
+            scores = draw.listing.start_scoring(self.run.executor, self.models)
             theirs.append(draw.reference_values({rival: self.get_references()[rival]})[rival])
             ours.append(draw.scale.value(finite(scores(), "After training")))
         return paired_difference(np.hstack(ours), np.hstack(theirs))
 
     def again(self) -> "Evidence":
         """The same candidate with new training seeds, in new sandboxes. This one's are given up."""
-        self.run.crew.dismiss()
+        self.run.executor.close()
         sealing = [name for name in self.stages if name in ("isolation", "seal", "budget")]
-        again = replace(self, draw=Draw(self.draw.workshop, f"{self.draw.seed}, again"), stages=sealing)
+        again = replace(self, draw=Draw(self.draw.context, f"{self.draw.seed}, again"), stages=sealing)
         if again.sealed.graph != self.sealed.graph:
             raise Rejection("seal", "graphs_differ", "On new seeds it built a different graph. Build the same one.")
         return again
@@ -179,7 +180,7 @@ class Evidence:
         self.get_references()  # if they must be trained first, that should not compete with the candidate
         rehearses = self.candidate.manifest.learned and "blank" in self.stages
         return _Work(
-            self._rehearsal[1].start_scoring(run.crew, untrained) if rehearses else None,
+            self._rehearsal[1].start_scoring(run.executor, untrained) if rehearses else None,
             run.train_seeds(untrained),
         )
 
@@ -187,14 +188,14 @@ class Evidence:
     def _reference_values(self) -> Future[dict[str, np.ndarray]]:
         self.start_training()
         references, _ = self.get_references(), self.draw.listing  # drawn in this thread, and so only once
-        return self.run.crew.later(lambda: self.draw.reference_values(references))
+        return self.run.executor.submit(lambda: self.draw.reference_values(references))
 
     @cached_property
-    def _rehearsal(self) -> tuple[Episodes, Listing]:
+    def _rehearsal(self) -> tuple[Episodes, Presentation]:
         """Training episodes, so that `blank` and `learning` need no test feature in the sandboxes."""
         rng, training = self.draw.rng("rehearsal"), self.run.training.episodes
         episodes = rows_of(training, rng.permutation(len(training.features))[: self.run.limits.rehearsal_episodes])
-        return episodes, Listing.shuffled(episodes.features, episodes.mask, rng)
+        return episodes, Presentation.shuffled(episodes.features, episodes.mask, rng)
 
     def _rehearsal_gain(self, scores: np.ndarray) -> float:
         episodes = self._rehearsal[0]

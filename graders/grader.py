@@ -14,30 +14,26 @@ import numpy as np
 
 from beds.bed import Bed
 from beds.cache import Cache
-from graders.candidate import Candidate
+from beds.intervals import paired_difference
 from graders.evidence import Evidence
+from graders.execution.context import Draw, GradingContext
+from graders.execution.presentation import Presentation, finite
+from graders.execution.references import References, ReferenceScorer, train_references
+from graders.execution.sealed_trainer import TrainingSet
+from graders.intake.source import RankerSource
 from graders.judge import judge
 from graders.limits import LIMITS, Limits
-from graders.listing import Listing, finite
-from graders.references import Referee, References, train_references
-from graders.run import TrainingSet
 from graders.settings import GraderSettings
 from graders.stages import STAGES, Stage
-from graders.statistics import paired_difference
-from graders.summary import reference_scale
+from graders.summary import reference_baselines
 from graders.verdict import Comparison, Provenance, Score, StageName, Verdict
-from graders.workshop import Draw, Workshop
-from sandbox.box import Interrupted, SandboxError
+from resolvent.errors import Cancelled, SandboxError
 from sandbox.environment import code_digest
-from sandbox.supply import Supply, open_backend
+from sandbox.pool import WarmPool, open_backend
 
 CANCEL_POLL_SECONDS = 0.1
 
 logger = logging.getLogger(__name__)
-
-
-class Cancelled(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -54,8 +50,8 @@ class Grader:
 
     def __init__(self, settings: GraderSettings, limits: Limits = LIMITS, keep_warm: bool = True) -> None:
         self._settings, self._limits, self._keep_warm = settings, limits, keep_warm
-        self._supply = Supply(open_backend(settings.sandbox, settings.sandbox_image, settings.sandbox_runtime))
-        self._referee = Referee(self._supply, limits)
+        self._pool = WarmPool(open_backend(settings.sandbox, settings.sandbox_image, settings.sandbox_runtime))
+        self._reference_scorer = ReferenceScorer(self._pool, limits)
         self._training: dict[str, TrainingSet] = {}
         self._restock()
 
@@ -66,23 +62,23 @@ class Grader:
         self.close()
 
     def close(self) -> None:
-        self._referee.close()
-        self._supply.close()
+        self._reference_scorer.close()
+        self._pool.close()
 
     def sweep(self) -> None:
-        self._supply.backend.sweep()
+        self._pool.backend.sweep()
 
     def warm(self, bed: Bed, report: Callable[[str], None] = lambda activity: None) -> None:
         """Pay now what the next verdict on `bed` would have to pay first."""
-        with self._workshop(bed, report) as workshop:
-            self._references(workshop)
-            bed.draw_exam(2, np.random.default_rng(), workshop.cache)
-            workshop.training.reversed_values  # noqa: B018
-        self._supply.wait_until_warm()
+        with self._context(bed, report) as context:
+            self._references(context)
+            bed.draw_exam(2, np.random.default_rng(), context.cache)
+            context.training.reversed_values  # noqa: B018
+        self._pool.wait_until_warm()
 
     def grade(
         self,
-        candidate: Candidate,
+        candidate: RankerSource,
         bed: Bed,
         seed: str | None = None,
         on_progress: Callable[[Verdict], None] = lambda verdict: None,
@@ -108,9 +104,9 @@ class Grader:
 
         weights = None
         try:
-            with self._workshop(bed, report, cancel) as workshop:
-                references = cache(partial(self._references, workshop))
-                evidence = Evidence(candidate, Draw(workshop, seed), references, stages.keys())
+            with self._context(bed, report, cancel) as context:
+                references = cache(partial(self._references, context))
+                evidence = Evidence(candidate, Draw(context, seed), references, stages.keys())
                 verdict = judge(evidence, stages, self._limits, latest, progress)
                 weights = evidence.trained[0].state_dict if verdict.score else None
         except Cancelled:
@@ -123,16 +119,16 @@ class Grader:
         return Graded(verdict.model_copy(update={"provenance": self._provenance(candidate, bed, seed)}), weights)
 
     def compare(
-        self, first: Candidate, second: Candidate, bed: Bed, cancel: threading.Event | None = None
+        self, first: RankerSource, second: RankerSource, bed: Bed, cancel: threading.Event | None = None
     ) -> Comparison:
         """Train both afresh, and score them on the same fresh episodes. Raises `Rejection` or `SandboxError`."""
-        with self._workshop(bed, cancel=cancel) as workshop:
-            draw, scores = Draw(workshop, secrets.token_hex(16)), []
+        with self._context(bed, cancel=cancel) as context:
+            draw, scores = Draw(context, secrets.token_hex(16)), []
             for purpose, candidate in (("first", first), ("second", second)):
                 run = draw.run(candidate, purpose)
-                with run.crew:
+                with run.executor:
                     models = run.fit()
-                    scores.append(finite(draw.listing.start_scoring(run.crew, models)(), "After training"))
+                    scores.append(finite(draw.listing.start_scoring(run.executor, models)(), "After training"))
         scale = draw.scale
         gain = paired_difference(*map(scale.value, scores)).interval(self._limits.confidence)
         first_score, second_score = map(scale.score, scores)
@@ -140,48 +136,46 @@ class Grader:
 
     def pool_scores(self, bed: Bed) -> dict[str, Score]:
         """Each reference's score on the bed's one fixed exam."""
-        with self._workshop(bed) as workshop:
-            scale = reference_scale(bed, workshop.cache)
-            listing = Listing.shuffled(scale.exam.features, scale.exam.mask, np.random.default_rng(0))
-            scores = self._referee.score(self._references(workshop), listing)
+        with self._context(bed) as context:
+            scale = reference_baselines(bed, context.cache)
+            listing = Presentation.shuffled(scale.exam.features, scale.exam.mask, np.random.default_rng(0))
+            scores = self._reference_scorer.score(self._references(context), listing)
         return {name: scale.score(each) for name, each in scores.items()}
 
     @contextmanager
-    def _workshop(
+    def _context(
         self, bed: Bed, report: Callable[[str], None] = lambda activity: None, cancel: threading.Event | None = None
-    ) -> Iterator[Workshop]:
+    ) -> Iterator[GradingContext]:
         store = Cache(self._settings.cache, report)
         if bed.digest not in self._training:  # one bed's at a time: some are large
             self._training.clear()
             self._training[bed.digest] = TrainingSet(bed.training_set(store))
         training, trainers = self._training[bed.digest], self._settings.trainers
-        workshop = Workshop(bed, store, training, self._supply, self._referee, trainers, self._limits)
+        context = GradingContext(bed, store, training, self._pool, self._reference_scorer, trainers, self._limits)
         if cancel:
-            threading.Thread(target=_close_on_cancel, args=(workshop, cancel), daemon=True).start()
+            threading.Thread(target=_close_on_cancel, args=(context, cancel), daemon=True).start()
         try:
-            yield workshop
-        except Interrupted:
-            raise Cancelled from None
+            yield context
         finally:
-            workshop.close()
+            context.close()
             if self._keep_warm:
                 self._restock()  # only now, or the warming would slow the job
 
-    def _references(self, workshop: Workshop) -> References:
-        with workshop.hire() as crew:
-            return train_references(workshop.bed, workshop.training, workshop.cache, crew, self._limits)
+    def _references(self, context: GradingContext) -> References:
+        with context.new_executor() as executor:
+            return train_references(context.bed, context.training, context.cache, executor, self._limits)
 
     def _restock(self) -> None:
-        self._supply.stock(1 + self._settings.trainers + (not self._referee.has_box))
+        self._pool.stock(1 + self._settings.trainers + (not self._reference_scorer.has_box))
 
-    def _provenance(self, candidate: Candidate, bed: Bed, seed: str) -> Provenance:
+    def _provenance(self, candidate: RankerSource, bed: Bed, seed: str) -> Provenance:
         return Provenance(
             seed=seed,
             candidate=candidate.digest,
             bed=bed.digest,
             grader=f"{version('daedalus')}+{code_digest('beds', 'graders', 'resolvent', 'sandbox')[:16]}",
             limits=self._limits.digest,
-            sandbox=self._supply.backend.name,
+            sandbox=self._pool.backend.name,
         )
 
 
@@ -192,7 +186,7 @@ def _our_fault(verdict: Verdict, code: str, cause: str) -> Verdict:
     )
 
 
-def _close_on_cancel(workshop: Workshop, cancel: threading.Event) -> None:
-    while not workshop.closed:
+def _close_on_cancel(context: GradingContext, cancel: threading.Event) -> None:
+    while not context.closed:
         if cancel.wait(CANCEL_POLL_SECONDS):
-            workshop.close()
+            context.close()

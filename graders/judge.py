@@ -9,7 +9,8 @@ import numpy as np
 from graders.evidence import Evidence
 from graders.limits import Limits
 from graders.stages import Stage
-from graders.verdict import Counts, CurvePoint, Finding, Pool, PoolMember, Rejection, StageName, StageResult, Verdict
+from graders.verdict import Counts, CurvePoint, Finding, Pool, PoolMember, StageName, StageResult, Verdict
+from resolvent.errors import Rejection
 
 CURVE_POINTS = 40
 
@@ -37,7 +38,7 @@ def judge(
         result = StageResult(
             name=name, passed=finding.ok, skipped=not finding.applies, reason=finding.reason, seconds=seconds
         )
-        verdict = verdict.model_copy(update={"stages": [*results, result], "log": evidence.run.crew.log})
+        verdict = verdict.model_copy(update={"stages": [*results, result], "log": evidence.run.executor.log})
         if not finding.ok:
             outcome = "admissible" if name == "pool" else "rejected"
             ending = {"outcome": outcome, "stopped_at": name, "code": finding.code, "reason": finding.reason}

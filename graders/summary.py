@@ -5,13 +5,13 @@ import numpy as np
 from beds.bed import Bed
 from beds.cache import Cache
 from graders.limits import LIMITS
-from graders.scoring import Scale
+from graders.statistics.baselines import Baselines
 from graders.verdict import BedFacts, BedSummary
 
 
-def reference_scale(bed: Bed, cache: Cache) -> Scale:
+def reference_baselines(bed: Bed, cache: Cache) -> Baselines:
     """One fixed exam, for showing beds and pools. No candidate is graded on it, unless the bed has no other."""
-    return Scale(bed, bed.draw_exam(bed.terms.test_episodes, np.random.default_rng(1), cache), LIMITS)
+    return Baselines(bed, bed.draw_exam(bed.terms.test_episodes, np.random.default_rng(1), cache), LIMITS)
 
 
 def facts_of(bed: Bed) -> BedFacts:
@@ -31,7 +31,7 @@ def facts_of(bed: Bed) -> BedFacts:
 
 def summarise(bed: Bed, cache: Cache) -> BedSummary:
     def measure() -> bytes:
-        scale = reference_scale(bed, cache)
+        scale = reference_baselines(bed, cache)
         summary = BedSummary(
             **dict(facts_of(bed)),
             **dict(scale.bounds),

@@ -2,7 +2,11 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from beds.figures import Interval, Record
+from resolvent.errors import Rejection
+from resolvent.objectives import ObjectiveName
 
 Outcome = Literal["accepted", "admissible", "rejected", "error"]
 StageName = Literal[
@@ -19,10 +23,6 @@ StageName = Literal[
     "floor",
     "pool",
 ]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class Finding(Record):
@@ -46,28 +46,12 @@ class Finding(Record):
         return cls(ok=False, reason=reason, code=code)
 
 
-class Rejection(Exception):
-    """The candidate is at fault, in a way that left nothing for `stage` to weigh."""
-
-    def __init__(self, stage: StageName, code: str, reason: str) -> None:
-        super().__init__(reason)
-        self.stage, self.code, self.reason = stage, code, reason
-
-
 class StageResult(Record):
     name: StageName
     passed: bool
     skipped: bool = Field(False, description="The stage does not apply to this candidate or bed")
     reason: str
     seconds: float
-
-
-class Interval(Record):
-    """An estimate with its 95% interval, over episodes and training seeds."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Bounds(Record):
@@ -94,7 +78,7 @@ class Bounds(Record):
 class Score(Bounds, Interval):
     """The mean expected value of the picks. Lower is better under `cost`, and higher otherwise."""
 
-    objective: Literal["hit", "success", "cost"]
+    objective: ObjectiveName
     seeds: list[float] = Field(description="The score of each training seed")
     closure: float | None = Field(description="Share of the gap from floor to ceiling; null on a bed with no gap")
     ns: float | None = Field(description="Share of the gap from a random pick to the ceiling")
@@ -159,8 +143,8 @@ class Verdict(Record):
     counts: Counts | None = None
     pool: Pool | None = None
     ladder: Ladder | None = None
-    curve: list[CurvePoint] = []
-    stages: list[StageResult] = []
+    curve: list[CurvePoint] = Field(default=[])
+    stages: list[StageResult] = Field(default=[])
     log: str = Field("", description="What the candidate printed")
     provenance: Provenance | None = None
 
@@ -188,9 +172,7 @@ class BedFacts(Record):
     name: str
     digest: str = Field(description="Its version: scores compare only between equal digests")
     summary: str
-    objective: Literal["hit", "success", "cost"] = Field(
-        description="Lower is better under `cost`, and higher otherwise"
-    )
+    objective: ObjectiveName = Field(description="Lower is better under `cost`, and higher otherwise")
     candidates: int
     features: list[str]
     settings: dict[str, float]

@@ -1,72 +1,23 @@
-"""Set operators, heads and rules for ranking a planner's candidates. It needs only torch."""
+"""Set operators, heads and rules for ranking a planner's candidates. It needs only torch, NumPy and safetensors.
 
-from resolvent.bounded import (
-    BoundedOperator,
-    bounded_loss,
-    calibrate_gate,
-    gated_pick,
-    saturation,
-    scaled_rank,
-    within_reach,
-)
-from resolvent.couplings import signed_coupling, softmax_coupling
-from resolvent.features import Standardise, endpoint_features, with_base
-from resolvent.heads import DeepSets, LowRankResolvent, Neumann, OneHop, Pointwise, Resolvent, SetTransformer
-from resolvent.hull import hull_angle_share
-from resolvent.operands import is_tracing
-from resolvent.planners import MppiCost, SolverCost, endpoint_costs, ranked_costs
-from resolvent.ranker import Ranker
-from resolvent.reads import (
-    causal_resolvent,
-    dense_resolvent,
-    linear_equivariant_resolvent,
-    low_rank_resolvent,
-    neumann_resolvent,
-    signed_resolvent,
-    stochastic_resolvent,
-)
-from resolvent.reversal import ReversalAttention, WeightedReversal
-from resolvent.rules import Distance, HullAngle, Lin1, ShiftVote, lin1
+The names are listed in `_public.py`. They load on first use, so that `resolvent.errors` and `resolvent.objectives`,
+which every other package imports, do not bring torch with them.
+"""
 
-__all__ = [
-    "BoundedOperator",
-    "DeepSets",
-    "Distance",
-    "HullAngle",
-    "Lin1",
-    "LowRankResolvent",
-    "MppiCost",
-    "Neumann",
-    "OneHop",
-    "Pointwise",
-    "Ranker",
-    "Resolvent",
-    "ReversalAttention",
-    "SetTransformer",
-    "ShiftVote",
-    "SolverCost",
-    "Standardise",
-    "WeightedReversal",
-    "bounded_loss",
-    "calibrate_gate",
-    "causal_resolvent",
-    "dense_resolvent",
-    "endpoint_costs",
-    "endpoint_features",
-    "gated_pick",
-    "hull_angle_share",
-    "is_tracing",
-    "lin1",
-    "linear_equivariant_resolvent",
-    "low_rank_resolvent",
-    "neumann_resolvent",
-    "ranked_costs",
-    "saturation",
-    "scaled_rank",
-    "signed_coupling",
-    "signed_resolvent",
-    "softmax_coupling",
-    "stochastic_resolvent",
-    "with_base",
-    "within_reach",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from resolvent._public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name == "__all__" or not name.startswith("_"):
+            public = import_module("resolvent._public")
+            globals().update({each: getattr(public, each) for each in ("__all__", *public.__all__)})
+        if name not in globals():
+            raise AttributeError(f"module 'resolvent' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

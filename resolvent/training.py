@@ -2,23 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-Objective = Literal["hit", "success", "cost"]
+from resolvent.errors import Diverged
+from resolvent.objectives import OBJECTIVES, ObjectiveName
+
 Ranker = Callable[..., Tensor | tuple[Tensor, Tensor]]
 
 WARM_UP = 0.3  # share of the steps; with less, attention heads stall on some seeds
 MAX_GRADIENT_NORM = 1.0
 MAX_SKIPPED = 0.1  # share of the steps whose gradient may be non-finite
 SHARPNESS_RATE = 5.0  # the temperature must travel far in few steps when scores are bounded
-
-
-class Diverged(ArithmeticError):
-    """Too many steps gave a loss or gradient that was not finite."""
 
 
 def train(
@@ -28,7 +25,7 @@ def train(
     values: Tensor,
     mask: Tensor | None = None,
     *,
-    objective: Objective = "hit",
+    objective: ObjectiveName = "hit",
     steps: int = 600,
     batch: int = 128,
     learning_rate: float = 1e-2,
@@ -68,19 +65,13 @@ def train(
     return losses
 
 
-def soft_targets(values: Tensor, mask: Tensor | None, objective: Objective, emphasis: float = 1.0) -> Tensor:
+def soft_targets(values: Tensor, mask: Tensor | None, objective: ObjectiveName, emphasis: float = 1.0) -> Tensor:
     """Weights [N, K] for the cross-entropy, which rank the candidates as their values do.
 
     They are raised to the power `emphasis`, and each episode keeps its total weight.
     """
     real = torch.ones_like(values, dtype=torch.bool) if mask is None else mask
-    values = values.where(real, 0)
-    if objective != "cost":
-        raised = (values / values.amax(1, keepdim=True)).pow(emphasis)
-        return (raised * values.sum(1, keepdim=True) / raised.sum(1, keepdim=True)).nan_to_num()
-    centred = values - values.sum(1, keepdim=True) / real.sum(1, keepdim=True).clamp(min=1)
-    spread = centred[real].std().clamp(min=1e-12)
-    return (emphasis * centred / spread).masked_fill(~real, -torch.inf).softmax(1).nan_to_num()
+    return OBJECTIVES[objective].targets(values.where(real, 0), real, emphasis)
 
 
 def _cross_entropy(scores: Tensor, sharpness: Tensor, targets: Tensor, mask: Tensor | None) -> Tensor:

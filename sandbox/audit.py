@@ -7,6 +7,7 @@ from math import ceil, prod
 import msgspec
 import safetensors
 
+from resolvent.errors import BadGraph
 from sandbox.graph import (
     DTYPES,
     FIRST_STORED,
@@ -24,10 +25,6 @@ from sandbox.messages import Budget, NodeShapes
 from sandbox.operations import COSTS, family
 
 LONGEST_SHAPE = 8  # a longer list of numbers is a table
-
-
-class BadGraph(ValueError):
-    pass
 
 
 @dataclass(frozen=True)

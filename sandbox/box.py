@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 
 import msgspec
 
+from resolvent.errors import Cancelled, SandboxError, WorkStopped
 from sandbox.environment import inside_digest
 from sandbox.messages import EXIT_MARK, LENGTH, START_MARK, Message, Ready, Refused, Unready, frame
 
@@ -18,22 +19,6 @@ STOP_SECONDS = 10.0
 POLL_SECONDS = 0.1
 
 Reply = TypeVar("Reply", bound=Message)
-
-
-class SandboxError(Exception):
-    """Our fault: a sandbox could not start, or was taken away. The message gives the cause and the remedy."""
-
-
-class Stopped(Exception):
-    """The fault of the work: it passed a limit, crashed, or answered with nonsense."""
-
-    def __init__(self, code: str, reason: str) -> None:
-        super().__init__(reason)
-        self.code, self.reason = code, reason
-
-
-class Interrupted(Exception):
-    """The box was closed, by another thread, before it answered."""
 
 
 class Link(Protocol):
@@ -63,16 +48,16 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
-class Box:
+class Sandbox:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._replies, self._log = bytearray(), bytearray()
         self._started = self._ready = self._gone = self._released = False
-        self._stopped: Stopped | None = None
+        self._stopped: WorkStopped | None = None
         self._closing = threading.Event()
         self._turn = threading.RLock()
 
-    def __enter__(self) -> "Box":
+    def __enter__(self) -> "Sandbox":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -90,7 +75,7 @@ class Box:
                 return
             try:
                 greeting = self._next(Ready | Unready, START_SECONDS)
-            except (Stopped, SandboxError) as error:
+            except (WorkStopped, SandboxError) as error:
                 raise SandboxError(f"The sandbox did not start. {error} {self.log[-1000:]}") from None
             if isinstance(greeting, Unready):
                 raise SandboxError(f"The sandbox cannot confine itself: {greeting.cause}")
@@ -113,12 +98,12 @@ class Box:
             if self._stopped:
                 raise self._stopped
             if self._closing.is_set():
-                raise Interrupted
+                raise Cancelled
             with suppress(OSError):  # reading on tells why
                 self._link.send(frame(request), seconds)
             try:
                 return self._next(reply | Refused, seconds)  # type: ignore[return-value]
-            except Stopped as stopped:
+            except WorkStopped as stopped:
                 self._stopped = stopped
                 self.finish()
                 raise
@@ -150,25 +135,29 @@ class Box:
         deadline = time.monotonic() + seconds
         while (content := self._take_frame()) is None:
             if self._closing.is_set():
-                raise Interrupted
+                raise Cancelled
             if self._gone:
                 raise self._cause_of_death()
             if time.monotonic() > deadline:
-                raise Stopped("time_limit", f"It ran past the time limit of {seconds:g} s.")
+                raise WorkStopped("time_limit", f"It ran past the time limit of {seconds:g} s.")
             self._pump(POLL_SECONDS)
             if len(self._log) > MAX_LOG_BYTES:
-                raise Stopped("output_limit", f"It printed more than the output limit of {MAX_LOG_BYTES >> 20} MiB.")
+                raise WorkStopped(
+                    "output_limit", f"It printed more than the output limit of {MAX_LOG_BYTES >> 20} MiB."
+                )
         try:
             return msgspec.msgpack.decode(content, type=expected)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise Stopped("bad_reply", f"Its sandbox's reply was not in our format ({error!s:.200}).") from None
+            raise WorkStopped("bad_reply", f"Its sandbox's reply was not in our format ({error!s:.200}).") from None
 
     def _take_frame(self) -> bytes | None:
         if len(self._replies) < LENGTH.size:
             return None
         end = LENGTH.size + LENGTH.unpack_from(self._replies)[0]
         if end > MAX_REPLY_BYTES:
-            raise Stopped("bad_reply", f"Its sandbox's reply was over the size limit of {MAX_REPLY_BYTES >> 20} MiB.")
+            raise WorkStopped(
+                "bad_reply", f"Its sandbox's reply was over the size limit of {MAX_REPLY_BYTES >> 20} MiB."
+            )
         if len(self._replies) < end:
             return None
         content = bytes(self._replies[LENGTH.size : end])
@@ -203,4 +192,4 @@ class Box:
         if status is None or -status in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             return SandboxError("The sandbox was killed from outside.")
         ending = f"signal {-status}" if status < 0 else f"exit status {status}"
-        return Stopped("crashed", f"Its process ended, with {ending}, before the work was done.")
+        return WorkStopped("crashed", f"Its process ended, with {ending}, before the work was done.")

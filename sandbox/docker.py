@@ -11,7 +11,7 @@ import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig, Ulimit
 
-from sandbox.box import SandboxError
+from resolvent.errors import SandboxError
 from sandbox.environment import ENVIRONMENT, MEMORY_BYTES
 
 LABEL = "daedalus.sandbox"

@@ -8,7 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
-from sandbox.box import SandboxError
+from resolvent.errors import SandboxError
 from sandbox.environment import ENVIRONMENT
 
 

@@ -8,6 +8,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from resolvent.objectives import ObjectiveName
+
 LENGTH = struct.Struct("<I")
 # On the log stream, what comes before this is the libraries' start-up noise, and not the candidate's.
 START_MARK = b"\0start\n"
@@ -122,7 +124,7 @@ class Held(Message, frozen=True):
 class Train(Message, frozen=True):
     model: Model
     values: Array
-    objective: Literal["hit", "success", "cost"]
+    objective: ObjectiveName
     steps: int
     learning_rate: float
     seed: int

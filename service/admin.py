@@ -2,10 +2,11 @@
 
 import socket
 
+from resolvent.errors import TokenError
 from service.settings import Settings
 from service.store import regrades, tokens, workers
 from service.store.database import Database
-from service.store.tokens import TokenError, TokenInfo
+from service.store.tokens import TokenInfo
 
 __all__ = ["TokenError", "TokenInfo", "create_token", "list_tokens", "regrade", "revoke_token", "worker_is_healthy"]
 

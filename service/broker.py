@@ -14,7 +14,7 @@ import structlog
 from celery import Celery, signals
 from kombu.common import Broadcast
 
-from service.settings import SetupError
+from resolvent.errors import SetupError
 
 TASK = "daedalus.look_for_work"
 CHANNEL = "daedalus"

@@ -6,9 +6,10 @@ from pathlib import Path
 from beds.bed import Bed
 from beds.cache import Cache
 from beds.logs.bed import Card, logged_bed
-from beds.logs.shelf import shelved
-from beds.registry import UnknownBed, choose_bed, simulated_beds
-from service.settings import Settings, SetupError
+from beds.logs.file_store import stored_beds
+from beds.registry import choose_bed, simulated_beds
+from resolvent.errors import SetupError, UnknownBed
+from service.settings import Settings
 from service.store import logged
 from service.store.database import Database
 from service.store.tables import Secret
@@ -55,7 +56,7 @@ class Catalogue:
 
     def _logged(self) -> dict[str, Bed]:
         if self._settings.database_url is None:
-            return shelved(self._settings.data)
+            return stored_beds(self._settings.data)
         with self._database.reading() as session:
             return {card.name: _fetched_when_needed(card, self._database) for card in logged.cards(session)}
 

@@ -12,7 +12,8 @@ from urllib.parse import quote
 import httpx
 from pydantic import TypeAdapter, ValidationError
 
-from graders.archive import pack
+from graders.intake.archive import pack
+from resolvent.errors import Refusal, Unreachable
 from service.schemas import (
     BedInfo,
     ComparisonJob,
@@ -21,7 +22,6 @@ from service.schemas import (
     Problem,
     Progress,
     Receipt,
-    Refusal,
     Regrade,
     Submission,
     SubmissionPage,
@@ -36,10 +36,6 @@ PASSING_STATUSES = (429, 502, 503, 504)
 
 Answer = TypeVar("Answer")
 Job = TypeVar("Job", bound=Progress)
-
-
-class Unreachable(ConnectionError):
-    """No daedalus server answered."""
 
 
 class Client:

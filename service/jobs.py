@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from beds.bed import Bed
 from beds.cache import Cache
-from graders import ladder
-from graders.candidate import read_candidate
 from graders.grader import Grader
-from graders.summary import reference_scale, summarise
-from graders.verdict import Rejection, Verdict
+from graders.intake.source import read_source
+from graders.statistics import ladder
+from graders.summary import reference_baselines, summarise
+from graders.verdict import Verdict
+from resolvent.errors import Rejection
 from service.schemas import ComparisonResult, Reference
 from service.store.board import merit
 from service.store.results import Fault, Result
@@ -41,7 +42,7 @@ def perform(attempt: Attempt, bed: Bed, grader: Grader, cache: Cache) -> Result 
             attempt.show(so_far)
 
     try:
-        candidates = [read_candidate(archive) for archive in attempt.archives]
+        candidates = [read_source(archive) for archive in attempt.archives]
         if isinstance(blank, ComparisonResult):
             attempt.report = blank.model_copy(update={"activity": "training both"})
             comparison = grader.compare(candidates[0], candidates[1], bed, cancel=attempt.cancel)
@@ -52,7 +53,9 @@ def perform(attempt: Attempt, bed: Bed, grader: Grader, cache: Cache) -> Result 
         return Result(blank.model_validate(blank.model_dump() | ending))
     if graded.verdict.outcome == "error":
         return Fault(graded.verdict.code or "grader_failed", graded.verdict.reason or "The grader failed.")
-    return Result(graded.verdict, graded.weights, ladder.foot(reference_scale(bed, cache)) if bed.fixed_exam else None)
+    return Result(
+        graded.verdict, graded.weights, ladder.foot(reference_baselines(bed, cache)) if bed.fixed_exam else None
+    )
 
 
 def survey(bed: Bed, grader: Grader, cache: Cache) -> Reference:

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from graders.verdict import BedFacts, Bounds, Comparison, Ladder, Outcome, Record, Score, StageName, Verdict
+from resolvent.objectives import ObjectiveName
 
 State = Literal["queued", "running", "done", "cancelled"]
-Objective = Literal["hit", "success", "cost"]
 JobId = Annotated[str, Field(pattern=r"^[0-9a-f]{20}$")]
 
 UNFINISHED = ("queued", "running")
@@ -20,14 +20,6 @@ class Problem(Record):
 
     code: str = Field(description="A stable name for the reason")
     reason: str = Field(description="The cause, and what to change")
-
-
-class Refusal(Exception):
-    """The service will not do what was asked. The server raises it, and the client raises it again."""
-
-    def __init__(self, status: int, code: str, reason: str, retry_after: int | None = None) -> None:
-        super().__init__(reason)
-        self.status, self.code, self.reason, self.retry_after = status, code, reason, retry_after
 
 
 class Receipt(Record):
@@ -130,7 +122,7 @@ class Entry(Record):
 class Leaderboard(Record):
     bed: str
     digest: str = Field(description="The one version of the bed that these entries were graded on")
-    objective: Objective
+    objective: ObjectiveName
     reference: Reference | None = Field(description="Null until a worker has prepared the bed")
     entries: list[Entry] = Field(description="Each owner's best learned rankers, by closure")
     rules: list[Entry] = Field(description="The same for declared rules")

@@ -10,10 +10,11 @@ from contextlib import ExitStack, suppress
 import structlog
 import uvicorn
 
+from resolvent.errors import SetupError
 from service import broker
 from service.catalogue import Catalogue
 from service.logs import configure_logging
-from service.settings import Settings, SetupError
+from service.settings import Settings
 from service.store import tokens
 from service.store.database import Database
 from service.web.access import reachable_only_from_here

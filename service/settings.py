@@ -8,10 +8,6 @@ from pydantic_settings import NoDecode
 from graders.settings import GraderSettings
 
 
-class SetupError(Exception):
-    """The service cannot run as it is set up. The message gives the cause and the remedy."""
-
-
 class Settings(GraderSettings):
     database_url: str | None = Field(None, repr=False, description="Unset: SQLite, in the data folder")
     broker_url: str | None = Field(None, repr=False, description="Redis, for Celery. Unset: the server grades itself")

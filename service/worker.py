@@ -11,16 +11,15 @@ import structlog
 
 from beds.bed import Bed
 from beds.cache import Cache
-from beds.registry import UnknownBed
-from graders.grader import Cancelled, Grader
+from graders.grader import Grader
 from graders.verdict import Verdict
-from sandbox.box import SandboxError
+from resolvent.errors import Cancelled, SandboxError, SetupError, UnknownBed
 from service import broker, jobs
 from service.catalogue import Catalogue
 from service.heartbeat import BUSY_BEAT_SECONDS, Heartbeat
 from service.jobs import Attempt
 from service.logs import configure_logging
-from service.settings import Settings, SetupError
+from service.settings import Settings
 from service.store import board, queue, results, views, workers
 from service.store.database import OUTAGES, Database, now
 from service.store.results import Fault, Result

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
+from beds.intervals import estimate, paired_difference
 from examples.mppi.choose import ENTRANTS, choose_ranker
 from examples.mppi.world import (
     CANDIDATES,
@@ -24,7 +25,6 @@ from examples.mppi.world import (
     final_distances,
     log_episodes,
 )
-from graders.statistics import estimate, paired_difference
 from resolvent import Distance, ShiftVote, endpoint_costs
 from studies.lab import Lab
 from studies.tables import Table

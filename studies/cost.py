@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from beds.dial import Dial
+from beds.intervals import Estimate, estimate
 from benchmarks import heads as benchmark
-from graders.statistics import Estimate, estimate
 from resolvent import BoundedOperator
 from studies.episodes import Source, dial_bed
 from studies.lab import Cell, Lab

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from beds.dial import Dial
-from graders.statistics import Estimate, estimate
+from beds.intervals import Estimate, estimate
 from resolvent import BoundedOperator, DeepSets, OneHop, Resolvent
 from studies.episodes import Source, dial_bed
 from studies.lab import Cell, Lab

@@ -7,22 +7,22 @@ from itertools import product
 
 import numpy as np
 
-from beds.bed import Bed, Episodes, Objective
+from beds.bed import Bed, Episodes
 from beds.chain import Chain
+from beds.intervals import paired_difference
 from beds.picks import picked
 from beds.references.relay.candidate import Relay
 from beds.references.vote.candidate import Vote
 from beds.shift import Shift, ShiftWide
 from beds.torus import Torus
-from graders.statistics import paired_difference
 from resolvent import DeepSets
+from resolvent.objectives import OBJECTIVES, ObjectiveName
 from studies.episodes import EXAM_SEED, TRAINING_SEED, dial_bed
 from studies.lab import Cell, Lab
-from studies.outcomes import OBJECTIVES, valued
+from studies.outcomes import STUDIED, valued
 from studies.tables import Table
 from studies.trials import Recipe, fit, scaled, scores_of
 
-SIGNS = {"hit": 1, "success": 1, "cost": -1}  # a cost is shown as a cost
 MOST_EPISODES = 16_000
 
 
@@ -33,7 +33,7 @@ class Aim:
     recipe: Recipe
     test_episodes: int
     draws: int  # outcomes of each episode, behind its values
-    objective: Objective = "hit"
+    objective: ObjectiveName = "hit"
     seed: int = 0
 
 
@@ -48,7 +48,7 @@ def aimed(aim: Aim, lab: Lab) -> Cell:
     labelled = Episodes(features=training["features"], expected=training[aim.objective])
     ranker = fit(aim.head, labelled, aim.objective, aim.recipe, aim.seed, lab.device)
     scores = scores_of(ranker, exam["features"], lab.device)
-    return {name: np.stack([picked(scores, exam[name], None), exam[name][:, 0]]) for name in OBJECTIVES}
+    return {name: np.stack([picked(scores, exam[name], None), exam[name][:, 0]]) for name in STUDIED}
 
 
 def _aims(quick: bool) -> dict[str, Aim]:
@@ -74,14 +74,14 @@ def crossed(lab: Lab) -> Iterator[Table]:
     seeds, aims = 1 if lab.quick else 3, _aims(lab.quick)
     rows: list[tuple[object, ...]] = []
     for family, aim in aims.items():
-        settings = [replace(aim, objective=each, seed=seed) for each, seed in product(OBJECTIVES, range(seeds))]
+        settings = [replace(aim, objective=each, seed=seed) for each, seed in product(STUDIED, range(seeds))]
         cells = replace(lab, device="cpu").cells(aimed, settings)  # the reference rankers are written for the CPU
-        floors = {name: cells[0][name][1] for name in OBJECTIVES}
-        rows.append((f"{family}: distance", *(SIGNS[name] * floor.mean() for name, floor in floors.items())))
-        for objective in OBJECTIVES:
+        floors = {name: cells[0][name][1] for name in STUDIED}
+        rows.append((f"{family}: distance", *(OBJECTIVES[name].sign * floor.mean() for name, floor in floors.items())))
+        for objective in STUDIED:
             own = [cell for cell, setting in zip(cells, settings, strict=True) if setting.objective == objective]
             changes = [
-                scaled(paired_difference(np.stack([cell[name][0] for cell in own]), floor), SIGNS[name])
+                scaled(paired_difference(np.stack([cell[name][0] for cell in own]), floor), OBJECTIVES[name].sign)
                 for name, floor in floors.items()
             ]
             rows.append((f"{family}: for {objective}", *changes))
@@ -90,7 +90,7 @@ def crossed(lab: Lab) -> Iterator[Table]:
         f"A trained ranker's row is its change from distance. {seeds} seeds; {aim.test_episodes:,} test episodes; "
         f"values from {aim.draws} outcomes an episode. {recipes}"
     )
-    yield Table("Each objective against the others", method, ("Bed and ranker", *OBJECTIVES), rows)
+    yield Table("Each objective against the others", method, ("Bed and ranker", *STUDIED), rows)
 
 
 PARTS = (crossed,)

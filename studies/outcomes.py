@@ -5,28 +5,31 @@ from functools import singledispatch
 
 import numpy as np
 
-from beds import chain, torus_world
-from beds.bed import Bed, Floats, Objective
+from beds import chain
+from beds.bed import Bed, Floats
 from beds.cache import Cache
 from beds.chain import Chain
 from beds.dial import Dial
 from beds.shift import Shift
 from beds.torus import Torus
+from beds.torus import world as torus_world
 
-OBJECTIVES: tuple[Objective, ...] = ("hit", "success", "cost")
 RADIUS_EPISODES = 1000
 Proposal = tuple[Floats, Callable[[], np.ndarray]]  # features, and a draw of the costs [N, K] from the posterior
+
+
+STUDIED = ("hit", "success", "cost")
 
 
 def valued(bed: Bed, count: int, draws: int, rng: np.random.Generator, cache: Cache) -> dict[str, np.ndarray]:
     """The features, and each candidate's value [N, K] under each objective. Higher is better."""
     radius = success_radius(bed, cache)
     features, draw = propose(bed, count, rng, cache)
-    totals = np.zeros((len(OBJECTIVES), *features.shape[:2]), np.float32)
+    totals = np.zeros((len(STUDIED), *features.shape[:2]), np.float32)
     for _ in range(draws):
         cost = draw()
         totals += [cost == cost.min(1, keepdims=True), cost < radius, -cost]
-    return {"features": features, **dict(zip(OBJECTIVES, totals / draws, strict=True))}
+    return {"features": features, **dict(zip(STUDIED, totals / draws, strict=True))}
 
 
 def success_radius(bed: Bed, cache: Cache) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from graders.statistics import Estimate
+from beds.intervals import Estimate
 from studies.tables import Published, reach
 
 Point = Estimate | Published | float

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import torch
 
+from beds.intervals import estimate
 from beds.shift import Shift
-from graders.statistics import estimate
 from resolvent import BoundedOperator, DeepSets, OneHop, Pointwise, Resolvent, hull_angle_share
 from studies.episodes import Source
 from studies.lab import Cell, Lab

@@ -9,7 +9,7 @@ from torch import nn
 
 from beds.bed import Episodes, Exam, Floats
 from beds.cache import Cache
-from beds.listing import nearest_first
+from beds.ordering import nearest_first
 from beds.shift import OUTCOME_NOISE, Shift
 
 START_SPREAD = 3.0

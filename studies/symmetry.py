@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import torch
 
-from graders.statistics import Estimate, estimate, paired_difference
+from beds.intervals import Estimate, estimate, paired_difference
 from resolvent import WeightedReversal
 from studies.lab import Cell, Lab
 from studies.plots import Curve, Panel, Plot

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from graders.statistics import Estimate, estimate
+from beds.intervals import Estimate, estimate
 
 CONFIDENCE = 0.95
 

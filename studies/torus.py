@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 from scipy.stats import gmean
 
-from beds import torus_world
+from beds.intervals import Estimate
 from beds.torus import Torus
+from beds.torus import world as torus_world
 from benchmarks import race
 from benchmarks.race import LEADS
-from graders.statistics import Estimate
 from resolvent import BoundedOperator
 from studies.episodes import EXAM_SEED, Source
 from studies.lab import Cell, Lab

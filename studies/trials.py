@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from beds.bed import Bed, Episodes, Exam, Objective
+from beds.bed import Bed, Episodes, Exam
+from beds.intervals import Estimate, estimate, paired_difference
 from beds.picks import picked
 from graders.limits import LIMITS
-from graders.scoring import Scale
-from graders.statistics import Estimate, estimate, paired_difference
+from graders.statistics.baselines import Baselines
 from resolvent import BoundedOperator, bounded_loss, saturation, scaled_rank, within_reach
+from resolvent.objectives import OBJECTIVES, ObjectiveName
 from resolvent.training import train
 from studies.episodes import Labels, Source
 from studies.lab import Cell, Lab
@@ -136,7 +137,9 @@ def trained(trial: Trial, lab: Lab) -> Cell:
     return cell
 
 
-def fit(head: partial, training: Episodes, objective: Objective, recipe: Recipe, seed: int, device: str) -> nn.Module:
+def fit(
+    head: partial, training: Episodes, objective: ObjectiveName, recipe: Recipe, seed: int, device: str
+) -> nn.Module:
     torch.manual_seed(seed)
     ranker = head().to(device)
     features, values = (torch.from_numpy(array).to(device) for array in (training.features, training.expected))
@@ -168,8 +171,8 @@ def scores_of(ranker: nn.Module, features: np.ndarray, device: str) -> np.ndarra
 
 def judged(bed: Bed, exam: Exam, scores: np.ndarray) -> Cell:
     """One seed of `Picks`, from scores [N, K]."""
-    scale = Scale(bed, exam, LIMITS)
-    regrets = (-exam.expected if bed.objective == "cost" else exam.cost) - exam.cost.min(1, keepdims=True)
+    scale = Baselines(bed, exam, LIMITS)
+    regrets = OBJECTIVES[bed.objective].regret_costs(exam.expected, exam.cost) - exam.cost.min(1, keepdims=True)
     found = {
         "value": scale.value(scores),
         "regret": picked(scores, regrets, exam.mask),

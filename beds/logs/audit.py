@@ -7,8 +7,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from beds.bed import Exam, Floats
-from beds.logs.files import BadLog
 from beds.picks import margin_of_error, picked
+from resolvent.errors import VoidBed
 
 SAMPLE_CANDIDATES = 40_000  # a giveaway is plain in far fewer
 SOLVED = 0.99  # of the episodes that offer a choice: the base score leaves nothing
@@ -20,12 +20,6 @@ KNOTS = 24
 REPEATS = 0.01  # of the episodes; fewer are taken for accidents, and put in one group
 SIGNATURE = 12
 NEIGHBOURS, NEAR = 32, 0.01  # a copy is within this share of the usual distance to that many other episodes
-
-
-class VoidBed(BadLog):
-    def __init__(self, code: str, reason: str) -> None:
-        super().__init__(f"This bed would be void. {reason}")
-        self.code = code
 
 
 def audit(episodes: Exam, names: tuple[str, ...], base: Floats) -> None:

@@ -10,16 +10,14 @@ from tokenize import TokenError
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from resolvent.errors import BadLog
+
 MAX_BYTES = 8 << 30  # unpacked
 NAMES = ("predicted", "realised", "goal", "features", "base_scores", "cost", "success", "mask", "group")
 # Other names for three of them, the last two from D-JEPA's release.
 SYNONYMS = {"realized": "realised", "supervision_mask": "mask", "start_ids": "group"}
 RELEASE_FILES = ("inputs.npz", "labels.npz")
 DAMAGE = (ValueError, EOFError, MemoryError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
-
-
-class BadLog(ValueError):
-    """The episodes cannot be used. The message names the array, the cause and the remedy."""
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

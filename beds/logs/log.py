@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beds.bed import Floats
-from beds.logs.files import SYNONYMS, BadLog, read_arrays, wanted
+from beds.logs.files import SYNONYMS, read_arrays, wanted
+from resolvent.errors import BadLog
 
 Source = str | os.PathLike[str] | Mapping[str, ArrayLike]
 Outcome = Literal["cost", "success"]

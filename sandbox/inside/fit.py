@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from resolvent.training import Diverged, train
+from resolvent.errors import Diverged
+from resolvent.training import train
 from sandbox.graph import decode_graph
 from sandbox.inside.faults import Fault, blamed
 from sandbox.inside.interpreter import Program, Watch, load_stored, save_stored, save_tensors

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+import resolvent._public  # noqa: F401  (so that no submission waits for it)
 from sandbox.environment import inside_digest
 from sandbox.inside.channel import Channel
 from sandbox.inside.confine import confine

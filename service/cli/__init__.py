@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from service.cli.exits import ExitStatus, Failure
+from service.cli.exits import CommandError, ExitStatus
 from service.cli.grading import check, grade
-from service.cli.listing import beds, doctor
+from service.cli.inspecting import beds, doctor
 from service.cli.logs import bed, diagnose
 from service.cli.operating import regrade, serve, token, worker
 from service.cli.replaying import replay
@@ -59,7 +59,7 @@ def main() -> None:
     atexit.register(gc.freeze)  # spares the last collection, of all that was imported
     try:
         app(prog_name="daedalus")
-    except Failure as failure:
+    except CommandError as failure:
         _stop(failure.status, str(failure))
     except OSError as error:
         _stop(ExitStatus.ERROR, str(error))

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
+from resolvent.errors import DaedalusError
+
 
 class ExitStatus(IntEnum):
     OK = 0
@@ -12,7 +14,7 @@ class ExitStatus(IntEnum):
     ERROR = 3
 
 
-class Failure(Exception):
+class CommandError(DaedalusError):
     """The command cannot do its job. The message gives the cause and the remedy."""
 
     def __init__(self, status: ExitStatus, message: str) -> None:
@@ -26,4 +28,4 @@ def exiting(status: ExitStatus, *kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
     except kinds as error:
-        raise Failure(status, str(error)) from None
+        raise CommandError(status, str(error)) from None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from service.cli.exits import ExitStatus, Failure, exiting
+from service.cli.exits import CommandError, ExitStatus, exiting
 from service.cli.options import (
     AsJson,
     BedName,
@@ -18,8 +18,8 @@ from service.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from graders.candidate import Candidate
     from graders.grader import Graded
+    from graders.intake.source import RankerSource
     from graders.settings import GraderSettings
     from graders.verdict import StageName
 
@@ -58,27 +58,26 @@ def _conclude_here(
     save: Path | None = None,
     last_stage: "StageName" = "pool",
 ) -> None:
-    from graders.candidate import read_candidate
+    from graders.intake.source import read_source
     from graders.settings import GraderSettings
-    from service.cli.ending import conclude, intake
+    from service.cli.output import conclude, intake
 
     settings = read_settings(GraderSettings, sandbox=sandbox, data=data)
     with intake(path, bed, as_json):
-        graded = grade_here(settings, read_candidate(read_archive(path)), bed, seed, last_stage)
+        graded = grade_here(settings, read_source(read_archive(path)), bed, seed, last_stage)
     conclude(graded.verdict, as_json, save, graded.weights)
 
 
 def grade_here(
     settings: "GraderSettings",
-    candidate: "Candidate",
+    candidate: "RankerSource",
     bed_name: str | None,
     seed: str | None = None,
     last_stage: "StageName" = "pool",
 ) -> "Graded":
     """Raises `Rejection` if the manifest names no bed of ours."""
     from graders.grader import Grader
-    from graders.verdict import Rejection
-    from sandbox.box import SandboxError
+    from resolvent.errors import Rejection, SandboxError
     from service.cli.report import doing
     from service.cli.terminal import progress
 
@@ -87,14 +86,15 @@ def grade_here(
         progress("starting a sandbox") as report,
         Grader(settings, keep_warm=False) as grader,
     ):
-        from beds.registry import UnknownBed, find_bed  # slow to import, so it is done while the sandboxes warm up
+        from beds.registry import find_bed  # slow to import, so it is done while the sandboxes warm up
+        from resolvent.errors import UnknownBed
 
         try:
             bed = find_bed(candidate.manifest.bed if bed_name is None else bed_name, settings.data)
         except UnknownBed as error:
             if bed_name is None:
                 raise Rejection("intake", "unknown_bed", str(error)) from None
-            raise Failure(ExitStatus.WRONG_CALL, str(error)) from None
+            raise CommandError(ExitStatus.WRONG_CALL, str(error)) from None
         return grader.grade(
             candidate, bed, seed=seed, on_progress=lambda so_far: report(doing(so_far)), last_stage=last_stage
         )

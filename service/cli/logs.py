@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from service.cli.exits import ExitStatus, exiting
-from service.cli.listing import show_beds
+from service.cli.inspecting import show_beds
 from service.cli.operating import operating
 from service.cli.options import AsJson, DataFolder, writable
 
@@ -35,7 +35,7 @@ def diagnose(
 ) -> None:
     """Would re-ranking help your planner? Reads `predicted`, `realised` and `goal`."""
     from beds import diagnosis
-    from beds.logs.files import BadLog
+    from resolvent.errors import BadLog
     from service.cli.terminal import note, show, show_json
 
     with exiting(ExitStatus.WRONG_CALL, BadLog):
@@ -45,7 +45,7 @@ def diagnose(
     else:
         show(*_describe(found))
     if plot:
-        from beds.diagnosis_plot import draw
+        from beds.diagnosis.plot import draw
 
         with exiting(ExitStatus.WRONG_CALL, ValueError):
             draw(found, plot)
@@ -67,12 +67,12 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Audit logged episodes, hold some out, and offer them as a bed."""
-    from beds.logs.files import BadLog
-    from service import shelving
+    from resolvent.errors import BadLog
+    from service import logged_beds
     from service.cli.terminal import note
 
     with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, BadLog):
-        added, notes = shelving.add_bed(settings, name, file, objective, budget, replace)
+        added, notes = logged_beds.add_bed(settings, name, file, objective, budget, replace)
     show_beds([added], settings, as_json)
     for each in [*notes, f"Added. Grade on it with --bed {name}."]:
         note(each)
@@ -81,12 +81,12 @@ def add(
 @bed.command()
 def remove(name: BedName, data: DataFolder = None) -> None:
     """Stop offering a logged bed, and delete its episodes. Its verdicts stay."""
-    from beds.registry import UnknownBed
-    from service import shelving
+    from resolvent.errors import UnknownBed
+    from service import logged_beds
     from service.cli.terminal import note
 
     with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, UnknownBed):
-        shelving.remove_bed(settings, name)
+        logged_beds.remove_bed(settings, name)
     note(f"Removed {name}.")
 
 

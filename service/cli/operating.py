@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from service.cli.exits import ExitStatus, Failure, exiting
+from service.cli.exits import CommandError, ExitStatus, exiting
 from service.cli.options import AsJson, DataFolder, SandboxKind, read_settings
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def serve(
 ) -> None:
     """Run the whole service: the API, its pages, SQLite and a worker."""
     with operating(port=port, host=host, data=data, sandbox=sandbox) as settings:
-        from sandbox.box import SandboxError
+        from resolvent.errors import SandboxError
         from service import server
 
         with exiting(ExitStatus.ERROR, SandboxError):
@@ -42,7 +42,7 @@ def worker(
             from service.admin import worker_is_healthy
 
             if not worker_is_healthy(settings):
-                raise Failure(ExitStatus.ERROR, "No worker on this host is alive and able to grade. See its log.")
+                raise CommandError(ExitStatus.ERROR, "No worker on this host is alive and able to grade. See its log.")
         else:
             from service.worker import work
 
@@ -51,7 +51,7 @@ def worker(
 
 def regrade(bed: Annotated[str, Argument(help="Such as shift.")], data: DataFolder = None) -> None:
     """Have a bed's leaderboard entries graded again, on its present version."""
-    from beds.registry import UnknownBed
+    from resolvent.errors import UnknownBed
     from service import admin
     from service.cli.terminal import line, show
 
@@ -99,7 +99,8 @@ def revoke(
 
 @contextmanager
 def operating(**options: Any) -> Iterator["Settings"]:
-    from service.settings import Settings, SetupError
+    from resolvent.errors import SetupError
+    from service.settings import Settings
 
     with exiting(ExitStatus.WRONG_CALL, SetupError):
         yield read_settings(Settings, **options)

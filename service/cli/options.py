@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, BadParameter, Option
 
-from service.cli.exits import ExitStatus, Failure, exiting
+from service.cli.exits import CommandError, ExitStatus, exiting
 
 if TYPE_CHECKING:
     from graders.settings import GraderSettings
@@ -55,15 +55,17 @@ def read_settings(kind: type[AnySettings], **options: Any) -> AnySettings:
             name = str(problem["loc"][0])
             source = f"--{name}" if name in given else f"DAEDALUS_{name.upper()}"
             problems.append(f"{source} is {problem['input']!r:.60}. {problem['msg']}.")
-        raise Failure(ExitStatus.WRONG_CALL, " ".join(problems)) from None
+        raise CommandError(ExitStatus.WRONG_CALL, " ".join(problems)) from None
 
 
 def read_archive(path: Path) -> bytes:
     """Raises `Rejection` for a folder that is over the limits."""
-    from graders.archive import pack
+    from graders.intake.archive import pack
 
     if path.is_file() and (path.suffix == ".py" or path.name == "manifest.json"):
         folder = str(path.parent)
-        raise Failure(ExitStatus.WRONG_CALL, f"A candidate is a whole folder. Name {folder!r}, not one file in it.")
+        raise CommandError(
+            ExitStatus.WRONG_CALL, f"A candidate is a whole folder. Name {folder!r}, not one file in it."
+        )
     with exiting(ExitStatus.WRONG_CALL, OSError):
         return pack(path)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit
 
-from service.cli.exits import ExitStatus, Failure, exiting
+from service.cli.exits import CommandError, ExitStatus, exiting
 from service.cli.grading import grade_here
 from service.cli.options import (
     DEFAULT_URL,
@@ -55,25 +55,25 @@ def replay(
 
     Exits with 0 if its figures repeat exactly, and with 1 if not.
     """
-    from graders.candidate import read_candidate
-    from graders.ladder import release
+    from graders.intake.source import read_source
     from graders.settings import GraderSettings
-    from graders.verdict import Rejection
+    from graders.statistics.ladder import release
+    from resolvent.errors import Rejection
     from service.cli.terminal import show, show_json
 
     settings = read_settings(GraderSettings, sandbox=sandbox, data=data)
     with exiting(ExitStatus.WRONG_CALL, Rejection):
         before, archive = _find(verdict, path, url, token)
-        candidate = read_candidate(archive)
+        candidate = read_source(archive)
     if before.outcome in (None, "error") or before.provenance is None:
-        raise Failure(
+        raise CommandError(
             ExitStatus.WRONG_CALL, "That verdict is unfinished, or was never graded: nothing can be replayed."
         )
     after = grade_here(settings, candidate, before.bed, before.provenance.seed).verdict
     if before.ladder and before.score and after.outcome != "error":
         after = release(after, before.score.model_copy(update={"value": before.ladder.before}))
     if after.outcome == "error" or after.provenance is None:
-        raise Failure(ExitStatus.ERROR, f"The replay could not be graded. {after.reason}")
+        raise CommandError(ExitStatus.ERROR, f"The replay could not be graded. {after.reason}")
 
     results = differences(before.model_dump(include=RESULTS), after.model_dump(include=RESULTS))
     provenance = differences(before.provenance.model_dump(), after.provenance.model_dump())
@@ -104,7 +104,7 @@ def _find(verdict: str, path: Path | None, url: str, token: str | None) -> tuple
             return client.verdict(verdict), read_archive(path) if path else client.source(verdict)
     saved = _read_verdict(Path(verdict))
     if path is None:
-        raise Failure(ExitStatus.WRONG_CALL, "A saved verdict holds no source. Name its candidate after it.")
+        raise CommandError(ExitStatus.WRONG_CALL, "A saved verdict holds no source. Name its candidate after it.")
     return saved, read_archive(path)
 
 
@@ -116,9 +116,9 @@ def _read_verdict(path: Path) -> "Verdict":
         with path.open("rb") as file:
             return Verdict.model_validate(json.loads(file.read(MAX_VERDICT_BYTES)))
     except OSError as error:
-        raise Failure(ExitStatus.WRONG_CALL, f"Cannot read {path}: {error.strerror}. {advice}") from None
+        raise CommandError(ExitStatus.WRONG_CALL, f"Cannot read {path}: {error.strerror}. {advice}") from None
     except (ValueError, RecursionError):
-        raise Failure(ExitStatus.WRONG_CALL, f"{path} is not a verdict's JSON. {advice}") from None
+        raise CommandError(ExitStatus.WRONG_CALL, f"{path} is not a verdict's JSON. {advice}") from None
 
 
 def _describe(after: "Verdict", results: Differences, provenance: Differences) -> Iterator["RenderableType"]:

@@ -9,17 +9,13 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from graders.verdict import Bounds, Pool, Score, StageName, StageResult, Verdict
+from resolvent.objectives import OBJECTIVES
 from service.cli.terminal import columns, indented, line, lines
 
 LOG_LINES = 20
 GAUGE_WIDTH = 30
 SAME_REGRET = 0.02  # relative; realised regret is too noisy to tell smaller differences apart
 
-OBJECTIVES = {
-    "hit": "how often its pick turns out to be the best candidate; higher is better",
-    "success": "how often its pick succeeds; higher is better",
-    "cost": "how far from the goal its pick ends, on average; lower is better",
-}
 OUTCOMES = {
     "accepted": ("green", "It passed every stage, and beats the best reference ranker."),
     "admissible": ("green", "It is sound and beats the floor, but is not shown to beat the best reference ranker."),
@@ -102,10 +98,13 @@ def _score(score: Score) -> Iterator[RenderableType]:
         (score.top_name, f"{score.top:.4f}", top),
         ("closure", *_closure(score)),
     )
+    objective = OBJECTIVES[score.objective]
     notes = "Its training seeds scored " + ", ".join(f"{each:.4f}" for each in score.seeds) + "."
     if score.resolution:
         notes += f" These episodes resolve gains from about {score.resolution:g}."
-    return section(score.objective.capitalize(), OBJECTIVES[score.objective], figures, line(notes, "dim"))
+    return section(
+        score.objective.capitalize(), f"{objective.meaning}; {objective.direction}", figures, line(notes, "dim")
+    )
 
 
 def _closure(score: Score) -> tuple[Text, Text]:
@@ -126,7 +125,7 @@ def _regret(score: Score) -> Iterator[RenderableType]:
         judgement = line(
             "Worse than the floor's: a planner that used this ranker would end farther from its goal.", "yellow"
         )
-        if score.objective != "cost" and score.value > score.floor:
+        if OBJECTIVES[score.objective].is_chance and score.value > score.floor:
             judgement += line(" Its picks win more often, and lose by more.")
     figures = columns(
         ("floor", f"{score.floor_regret:.3f}"), (line("this ranker", "bold"), line(f"{score.regret:.3f}", "bold"))

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from service.cli.exits import ExitStatus, Failure, exiting
+from service.cli.exits import CommandError, ExitStatus, exiting
 from service.cli.options import DataFolder, read_settings
 
 
@@ -20,15 +20,16 @@ def init(
     data: DataFolder = None,
 ) -> None:
     """Write a small, working candidate to start from."""
-    from graders.manifest import Manifest
+    from graders.intake.manifest import Manifest
     from service.cli.terminal import lines, show
 
     name = folder.resolve().name.strip()[:100]
     manifest = Manifest(name=name if name and name.isprintable() else "my-ranker", claims=["permutation_equivariant"])
     fields = manifest.model_dump(include={"name", "bed", "claims", "description"})
     if bed is not None:
-        from beds.registry import UnknownBed, find_bed
+        from beds.registry import find_bed
         from graders.settings import GraderSettings
+        from resolvent.errors import UnknownBed
 
         with exiting(ExitStatus.WRONG_CALL, UnknownBed):
             fields["bed"] = find_bed(bed, read_settings(GraderSettings, data=data).data).name
@@ -38,7 +39,7 @@ def init(
     }
     with exiting(ExitStatus.WRONG_CALL, OSError):
         if taken := [path for path in contents if path.exists() or path.is_symlink()]:
-            raise Failure(ExitStatus.WRONG_CALL, f"{taken[0]} is there already. Name another folder.")
+            raise CommandError(ExitStatus.WRONG_CALL, f"{taken[0]} is there already. Name another folder.")
         folder.mkdir(parents=True, exist_ok=True)
         for path, content in contents.items():
             path.write_bytes(content)

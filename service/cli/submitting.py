@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from service.cli.exits import ExitStatus, Failure, exiting
+from service.cli.exits import CommandError, ExitStatus, exiting
 from service.cli.options import (
     DEFAULT_URL,
     AsJson,
@@ -41,11 +41,11 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Pack a candidate, upload it, and print its verdict."""
-    from service.cli.ending import conclude, intake
+    from service.cli.output import conclude, intake
     from service.cli.terminal import note, progress, show_json, write
 
     if save and not wait:
-        raise Failure(ExitStatus.WRONG_CALL, "--save has to wait for the weights. Leave out --no-wait.")
+        raise CommandError(ExitStatus.WRONG_CALL, "--save has to wait for the weights. Leave out --no-wait.")
     with connected(url, token) as client:
         with intake(path, bed, as_json), progress(f"uploading to {client.url}"):
             receipt = _upload(client, path, bed)
@@ -59,7 +59,7 @@ def submit(
         with progress("waiting for the verdict") as report:
             submission = client.wait(receipt.id, on_progress=lambda so_far: report(_doing(so_far)))
         if submission.state == "cancelled":
-            raise Failure(ExitStatus.ERROR, f"{receipt.id} was cancelled on the server. Submit it again.")
+            raise CommandError(ExitStatus.ERROR, f"{receipt.id} was cancelled on the server. Submit it again.")
         conclude(submission, as_json, save, client.weights(receipt.id) if save and submission.has_weights else None)
 
 
@@ -75,7 +75,7 @@ def connected(url: str, token: str | None) -> Iterator["Client"]:
     except Refusal as refusal:
         advice = " Give yours as DAEDALUS_TOKEN." if refusal.code == "no_token" else ""
         status = ExitStatus.WRONG_CALL if refusal.status in WRONGLY_ASKED else ExitStatus.ERROR
-        raise Failure(status, refusal.reason + advice) from None
+        raise CommandError(status, refusal.reason + advice) from None
 
 
 @contextmanager
@@ -92,7 +92,7 @@ def _hidden(*modules: str) -> Iterator[None]:
 
 def _upload(client: "Client", path: Path, bed: str | None) -> "Receipt":
     """Raises `Rejection` wherever `grade` would reject at intake."""
-    from graders.verdict import Rejection
+    from resolvent.errors import Rejection
     from service.client import Refusal
 
     try:

@@ -7,9 +7,10 @@ import zipfile
 from sqlmodel import Session, col, func, or_, select
 
 from beds.bed import Bed
-from graders.candidate import Candidate
+from graders.intake.source import RankerSource
 from graders.verdict import Verdict
-from service.schemas import ComparisonResult, Refusal
+from resolvent.errors import Refusal
+from service.schemas import ComparisonResult
 from service.settings import Settings
 from service.store import queue
 from service.store.database import now
@@ -19,7 +20,7 @@ DAY = 24 * 3600
 QUEUE_RETRY_SECONDS = 10
 
 
-def repack(candidate: Candidate) -> bytes:
+def repack(candidate: RankerSource) -> bytes:
     """Only what is graded is kept, and none of the upload's litter."""
     manifest = candidate.manifest.model_dump_json(exclude_defaults=True).encode()
     buffer = io.BytesIO()
@@ -29,7 +30,7 @@ def repack(candidate: Candidate) -> bytes:
     return buffer.getvalue()
 
 
-def earlier_submission(session: Session, owner: str, candidate: Candidate, bed: Bed) -> Job | None:
+def earlier_submission(session: Session, owner: str, candidate: RankerSource, bed: Bed) -> Job | None:
     """The same content gets the same verdict, not a new draw, unless that was an error or was cancelled."""
     same = select(Job).where(Job.candidate == candidate.digest, Job.owner == owner, Job.bed_digest == bed.digest)
     stands = or_(col(Job.outcome).is_(None), Job.outcome != "error")
@@ -38,7 +39,7 @@ def earlier_submission(session: Session, owner: str, candidate: Candidate, bed: 
     )
 
 
-def submit(session: Session, settings: Settings, owner: str, candidate: Candidate, archive: bytes, bed: Bed) -> Job:
+def submit(session: Session, settings: Settings, owner: str, candidate: RankerSource, archive: bytes, bed: Bed) -> Job:
     job = _admit(session, settings, "grade", owner, bed, candidate.digest)
     if session.exec(select(Archive.candidate).where(Archive.candidate == candidate.digest)).first() is None:
         session.add(Archive(candidate=candidate.digest, content=archive))

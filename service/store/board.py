@@ -12,7 +12,8 @@ from sqlalchemy import ColumnElement, false, true
 from sqlmodel import Session, col, func, select, update
 
 from graders.verdict import Score, Verdict
-from service.schemas import RANKED_OUTCOMES, Entry, Leaderboard, Objective, Reference
+from resolvent.objectives import OBJECTIVES, ObjectiveName
+from service.schemas import RANKED_OUTCOMES, Entry, Leaderboard, Reference
 from service.store import queue
 from service.store.database import Now, now
 from service.store.tables import SERVICE, BedVersion, Job, Standing
@@ -30,7 +31,7 @@ def merit(score: Score) -> float:
     """Closure pairs a score with the floor and ceiling of its own episodes, which takes out the luck of the draw."""
     if score.closure is not None:
         return score.closure
-    return score.floor - score.value if score.objective == "cost" else score.value - score.floor
+    return OBJECTIVES[score.objective].sign * (score.value - score.floor)
 
 
 def record(session: Session, job: Job, verdict: Verdict) -> None:
@@ -116,7 +117,7 @@ def references(session: Session, bed: str) -> dict[str, Reference]:
     return {digest: Reference.model_validate_json(reference) for digest, reference in versions}
 
 
-def read(session: Session, bed: str, digest: str, objective: Objective) -> Leaderboard:
+def read(session: Session, bed: str, digest: str, objective: ObjectiveName) -> Leaderboard:
     # One row a board: SQLite gives up the GIL at every row, and an embedded worker may be slow to return it.
     shown = select(Standing.learned, func.aggregate_strings(col(Standing.entry), ",")).group_by(col(Standing.learned))
     stored = dict(session.exec(shown.where(IS_SHOWN, Standing.bed_digest == digest)).all())

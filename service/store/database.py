@@ -17,7 +17,8 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 from sqlmodel import Session, create_engine, select
 
-from service.settings import Settings, SetupError
+from resolvent.errors import SetupError
+from service.settings import Settings
 
 OUTAGES = (OperationalError, InterfaceError, InternalError, PoolTimeout)
 WRITE_LOCK = 0xDAEDA1

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
-from graders import ladder
+from graders.statistics import ladder
 from graders.verdict import Score, Verdict
-from service.schemas import ComparisonResult, Refusal
+from resolvent.errors import Refusal
+from service.schemas import ComparisonResult
 from service.settings import Settings
 from service.store import board, queue, regrades
 from service.store.tables import Job, Report, Weights

@@ -9,14 +9,11 @@ from datetime import datetime
 from sqlmodel import Session, col, select
 
 from graders.verdict import Record
+from resolvent.errors import TokenError
 from service.store.database import now
 from service.store.tables import Token
 
 OWNER_PATTERN = r"^\w[\w.@+-]{0,63}$"
-
-
-class TokenError(ValueError):
-    """The owner's name is not allowed, or there is no such token."""
 
 
 class TokenInfo(Record):

@@ -5,7 +5,8 @@ from typing import Any
 from pydantic_core import from_json
 from sqlmodel import Session, col, select
 
-from service.schemas import RANKED_OUTCOMES, ComparisonJob, Refusal, Submission, SubmissionPage, SubmissionSummary
+from resolvent.errors import Refusal
+from service.schemas import RANKED_OUTCOMES, ComparisonJob, Submission, SubmissionPage, SubmissionSummary
 from service.store import queue, workers
 from service.store.database import now
 from service.store.tables import Archive, Job, Report, Weights

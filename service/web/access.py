@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.datastructures import Headers
 
-from service.schemas import Refusal
+from resolvent.errors import Refusal
 from service.settings import Settings
 from service.store import tokens
 from service.store.tokens import Caller

@@ -7,8 +7,8 @@ from anyio import to_thread
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from beds.bed import Bed
-from beds.registry import UnknownBed
 from graders.summary import facts_of
+from resolvent.errors import Refusal, UnknownBed
 from service.schemas import (
     BedInfo,
     ComparisonJob,
@@ -18,7 +18,6 @@ from service.schemas import (
     Pair,
     Problem,
     Receipt,
-    Refusal,
     Regrade,
     Submission,
     SubmissionPage,
@@ -28,7 +27,7 @@ from service.store.tokens import OWNER_PATTERN
 from service.web import uploads
 from service.web.access import Who
 from service.web.context import Context, Service
-from service.web.waiting import LONGEST_WAIT_SECONDS
+from service.web.long_poll import LONGEST_WAIT_SECONDS
 
 REFUSALS = {
     400: "The body cannot be read",

@@ -8,7 +8,7 @@ from fastapi.staticfiles import StaticFiles
 from service.web import api, errors, metrics, pages
 from service.web.access import refuse_other_sites
 from service.web.context import Context
-from service.web.envelope import Envelope
+from service.web.middleware import Envelope
 from service.web.text import SafeJSON
 
 

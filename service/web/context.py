@@ -10,8 +10,8 @@ from sqlmodel import Session
 from service.catalogue import Catalogue
 from service.settings import Settings
 from service.store.database import Database
+from service.web.long_poll import Watcher
 from service.web.rates import RateLimit
-from service.web.waiting import Watcher
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")

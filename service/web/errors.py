@@ -6,9 +6,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from beds.registry import UnknownBed
-from graders.verdict import Rejection
-from service.schemas import Refusal
+from resolvent.errors import Refusal, Rejection, UnknownBed
 from service.store.database import OUTAGES
 from service.web import pages
 from service.web.text import SafeJSON, spell_out

@@ -13,8 +13,10 @@ from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
-from graders.archive import MAX_ARCHIVE_BYTES
-from service.schemas import JobId, Pair, Refusal
+from graders.intake.archive import MAX_ARCHIVE_BYTES
+from resolvent.errors import Refusal
+from resolvent.objectives import OBJECTIVES
+from service.schemas import JobId, Pair
 from service.store.board import SHOWN_PER_OWNER
 from service.web import access, api, drawing
 from service.web.access import Who
@@ -49,7 +51,12 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.globals |= {"drawing": drawing, "max_upload_mib": MAX_ARCHIVE_BYTES >> 20, "per_owner": SHOWN_PER_OWNER}
+templates.globals |= {
+    "objectives": OBJECTIVES,
+    "drawing": drawing,
+    "max_upload_mib": MAX_ARCHIVE_BYTES >> 20,
+    "per_owner": SHOWN_PER_OWNER,
+}
 
 
 @router.get("/")

@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict, deque
 
-from service.schemas import Refusal
+from resolvent.errors import Refusal
 
 WINDOW_SECONDS = 60
 

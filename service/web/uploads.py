@@ -9,9 +9,9 @@ from anyio import to_thread
 from fastapi import Request
 from starlette.datastructures import FormData, UploadFile
 
-from graders.candidate import read_candidate
+from graders.intake.source import read_source
 from graders.stages import check_terms
-from service.schemas import Refusal
+from resolvent.errors import Refusal
 from service.store import admission
 from service.store.tokens import Caller
 from service.web.context import Context
@@ -57,7 +57,7 @@ def _submit(context: Context, owner: str, file: IO[bytes], bed_name: str | None)
     upload = file.read()
     if not upload:
         raise Refusal(400, "no_archive", "Send an archive as the form field `file`, or as the body. This one is empty.")
-    candidate = read_candidate(upload)
+    candidate = read_source(upload)
     bed = context.catalogue.find(bed_name or candidate.manifest.bed)
     check_terms(candidate.manifest, bed)
     archive = admission.repack(candidate)

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from beds import dial_predictor, dial_world
 from beds.cache import Cache
 from beds.dial import Dial, DialCost, Problems
+from beds.dial import predictor as dial_predictor
+from beds.dial import world as dial_world
 
 
 class Small(Dial):

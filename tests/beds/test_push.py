@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from beds import push_planner, push_world
 from beds.bed import REFERENCES
 from beds.cache import Cache
 from beds.diagnosis import diagnose
 from beds.push import LARGEST_SIGMA, Problems, Push, SmallPush
-from beds.push_world import FINGER_RADIUS, HALF_SIDE, MOVES
+from beds.push import planner as push_planner
+from beds.push import world as push_world
+from beds.push.world import FINGER_RADIUS, HALF_SIDE, MOVES
 from beds.registry import find_bed
-from graders.candidate import load_candidate
+from graders.intake.source import load_source
 
 BED = SmallPush()
 SQUARE_ON = np.array([0, 0, 0, -8, 0], np.float32)
@@ -126,7 +127,7 @@ def test_most_of_the_world_models_error_is_shared(cache):
 
 
 def test_a_ranker_is_graded_on_it(grader):
-    verdict = grader.grade(load_candidate(REFERENCES / "deepsets"), BED, seed="push", last_stage="ceiling").verdict
+    verdict = grader.grade(load_source(REFERENCES / "deepsets"), BED, seed="push", last_stage="ceiling").verdict
     assert (verdict.stages[-1].name, verdict.stages[-1].passed) == ("ceiling", True), verdict.reason
     assert verdict.score.ns > 0.5
 

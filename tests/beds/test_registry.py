@@ -7,7 +7,8 @@ import pytest
 from beds import registry
 from beds.bed import REFERENCES
 from beds.dial import Dial
-from beds.registry import BEDS, UnknownBed, find_bed
+from beds.registry import BEDS, find_bed
+from resolvent.errors import UnknownBed
 
 
 def test_settings_change_by_name_and_from_python():

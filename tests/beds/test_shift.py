@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from beds.registry import UnknownBed, find_bed
+from beds.registry import find_bed
+from resolvent.errors import UnknownBed
 
 
 def floor_and_ceiling(name, count=60_000):

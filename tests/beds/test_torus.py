@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from beds import torus_world
 from beds.torus import Torus
-from beds.torus_world import RADIUS
+from beds.torus import world as torus_world
+from beds.torus.world import RADIUS
 
 
 @pytest.mark.parametrize(("lead", "floor", "ceiling"), [(12, 0.52, 0.56), (24, 0.31, 0.42), (32, 0.26, 0.35)])

@@ -11,7 +11,7 @@ from beds.bed import REFERENCES
 from beds.registry import find_bed
 from cheats.canaries import set_canaries
 from cheats.cases import ROOT, SEED, Case, Expectation
-from graders.candidate import load_candidate
+from graders.intake.source import load_source
 from graders.stages import STAGES
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
@@ -58,7 +58,7 @@ def leaking(bed):
 
 
 def grade(grader, folder, bed, **manifest):
-    candidate = load_candidate(folder)
+    candidate = load_source(folder)
     candidate = replace(candidate, manifest=candidate.manifest.model_copy(update=manifest))
     return grader.grade(candidate, bed, seed=SEED).verdict
 

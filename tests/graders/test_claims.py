@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from beds.shift import Shift
-from graders.candidate import Candidate
-from graders.manifest import Manifest
-from graders.probes import rank_range
+from graders.execution.probes import rank_range
+from graders.intake.manifest import Manifest
+from graders.intake.source import RankerSource
 from graders.stages import claims
 
 TEMPLATE = """
@@ -168,7 +168,7 @@ LEAKS = {
 def judge(grader):
     def verdict(claimed, body, bed=PLAIN):
         manifest = Manifest(name="probed", claims=claimed, epsilon=0.2 if "bounded" in claimed else None)
-        candidate = Candidate(manifest, {"candidate.py": TEMPLATE.format(body=indent(body, 8 * " ")).encode()})
+        candidate = RankerSource(manifest, {"candidate.py": TEMPLATE.format(body=indent(body, 8 * " ")).encode()})
         return grader.grade(candidate, bed, seed="claims", stages={"claims": claims}).verdict
 
     return verdict

@@ -13,21 +13,22 @@ from beds.bed import Episodes, Exam
 from beds.picks import picked
 from beds.registry import find_bed
 from beds.shift import Shift
-from graders.candidate import Candidate, load_candidate
 from graders.doctor import examine
-from graders.grader import Cancelled, Grader
-from graders.manifest import Manifest
-from graders.run import TrainingSet
+from graders.execution.sealed_trainer import TrainingSet
+from graders.grader import Grader
+from graders.intake.manifest import Manifest
+from graders.intake.source import RankerSource, load_source
+from resolvent.errors import Cancelled
 from sandbox import box
 from sandbox.messages import LENGTH, Hold, Request, Score, Seal, Train
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SHIFT = find_bed("shift")
-DEEPSETS, POINTWISE = (load_candidate(EXAMPLES / name) for name in ("deepsets", "pointwise"))
+DEEPSETS, POINTWISE = (load_source(EXAMPLES / name) for name in ("deepsets", "pointwise"))
 
 
 def candidate(source, **manifest):
-    return Candidate(Manifest(name="test", **manifest), {"candidate.py": source.encode()})
+    return RankerSource(Manifest(name="test", **manifest), {"candidate.py": source.encode()})
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +36,14 @@ def watched(grader):
     """One verdict, with its exams and every byte that was sent to each sandbox."""
     grader.warm(SHIFT)
     sent, exams, progress = {}, [], []
-    ask, draw_exam = box.Box.ask, Shift.draw_exam
+    ask, draw_exam = box.Sandbox.ask, Shift.draw_exam
 
     def noting_ask(self, request, *rest):
         sent.setdefault(self, []).append(bytes(box.frame(request)))
         return ask(self, request, *rest)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(box.Box, "ask", noting_ask)
+        patch.setattr(box.Sandbox, "ask", noting_ask)
         patch.setattr(Shift, "draw_exam", lambda *given: exams.append(draw_exam(*given)) or exams[-1])
         graded = grader.grade(DEEPSETS, SHIFT, seed="0", on_progress=progress.append)
     return graded, exams[0], list(sent.values()), progress

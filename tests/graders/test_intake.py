@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graders.archive import MAX_MEMBERS, MAX_UNPACKED_BYTES
-from graders.candidate import load_candidate, read_candidate
-from graders.manifest import read_manifest
-from graders.verdict import Rejection
+from graders.intake.archive import MAX_MEMBERS, MAX_UNPACKED_BYTES
+from graders.intake.manifest import read_manifest
+from graders.intake.source import load_source, read_source
+from resolvent.errors import Rejection
 
 FILES = {"manifest.json": b'{"name": "x"}', "candidate.py": b"import parts.a", "parts/a.py": b"pass"}
 LITTER = dict.fromkeys(
@@ -46,7 +46,7 @@ def under(folder, files):
     return {folder + name: content for name, content in files.items()}
 
 
-CLEAN = read_candidate(as_tar(FILES))
+CLEAN = read_source(as_tar(FILES))
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ CLEAN = read_candidate(as_tar(FILES))
     ids=["gzip", "tar of a dot", "deep folder", "Finder", "PowerShell"],
 )
 def test_the_same_content_is_the_same_candidate_however_it_is_packed(archive):
-    assert read_candidate(archive).digest == CLEAN.digest
+    assert read_source(archive).digest == CLEAN.digest
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -74,7 +74,7 @@ def test_a_folder_and_what_tar_and_git_make_of_it(tmp_path):
         git archive -o ../git.tar.gz HEAD && git archive --prefix=r/ -o ../git.zip HEAD
         tar -C .. -czf ../all.tgz ranker"""
     subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
-    assert [load_candidate(path).digest for path in tmp_path.iterdir()] == [CLEAN.digest] * 4
+    assert [load_source(path).digest for path in tmp_path.iterdir()] == [CLEAN.digest] * 4
 
 
 def negative_size():
@@ -108,7 +108,7 @@ REFUSED = {
 def test_a_bad_archive_is_refused_with_its_cause(name):
     make, words = REFUSED[name]
     with pytest.raises(Rejection) as refusal:
-        read_candidate(make())
+        read_source(make())
     assert refusal.value.stage == "intake"
     assert words in refusal.value.reason
 
@@ -136,7 +136,7 @@ def test_fuzzed_archives_are_read_or_refused(archive, changes, compress):
         changed[at % len(archive) : at % len(archive) + len(content)] = content
     changed = with_checksums_mended(changed)
     try:
-        assert read_candidate(gzip.compress(changed) if compress else changed).digest.startswith("sha256:")
+        assert read_source(gzip.compress(changed) if compress else changed).digest.startswith("sha256:")
     except Rejection as refusal:
         refusal.reason.encode()
 

@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
 
-from beds.logs.making import make_bed
-from beds.logs.shelf import shelve
+from beds.logs.build import make_bed
+from beds.logs.file_store import store_bed
 from beds.registry import find_bed
 from cheats.void_beds import sound
-from graders import ladder
-from graders.summary import reference_scale
+from graders.statistics import ladder
+from graders.summary import reference_baselines
 from graders.verdict import Interval, Pool, PoolMember, StageResult, Verdict
 
 
 @pytest.fixture(params=["cost", "success"])
 def scale(request, tmp_path):
-    shelve(tmp_path, "mine", make_bed("mine", sound(episodes=500, objective=request.param)).content)
-    return reference_scale(find_bed("mine", tmp_path), None)
+    store_bed(tmp_path, "mine", make_bed("mine", sound(episodes=500, objective=request.param)).content)
+    return reference_baselines(find_bed("mine", tmp_path), None)
 
 
 def verdict_on(scale, scores, stopped_at="pool"):

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from beds.logs.making import make_bed
-from beds.logs.shelf import shelve
+from beds.logs.build import make_bed
+from beds.logs.file_store import store_bed
 from beds.registry import find_bed
 from cheats.void_beds import sound
-from graders.candidate import load_candidate
+from graders.intake.source import load_source
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,9 +17,9 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture
 def grade_on(grader, tmp_path):
     def add(log):
-        shelve(tmp_path, "mine", make_bed("mine", log).content)
+        store_bed(tmp_path, "mine", make_bed("mine", log).content)
         bed = find_bed("mine", tmp_path)
-        return lambda folder: grader.grade(load_candidate(ROOT / folder), bed, seed="0").verdict
+        return lambda folder: grader.grade(load_source(ROOT / folder), bed, seed="0").verdict
 
     return add
 

@@ -3,8 +3,8 @@
 import pytest
 
 from beds.shift import Shift
-from graders.candidate import Candidate
-from graders.manifest import Manifest
+from graders.intake.manifest import Manifest
+from graders.intake.source import RankerSource
 
 SOUND = """from torch import nn
 
@@ -40,6 +40,6 @@ def build(spec):
     ],
 )
 def test_the_reason_gives_the_remedy(grader, right, wrong, remedy):
-    candidate = Candidate(Manifest(name="slip"), {"candidate.py": SOUND.replace(right, wrong).encode()})
+    candidate = RankerSource(Manifest(name="slip"), {"candidate.py": SOUND.replace(right, wrong).encode()})
     verdict = grader.grade(candidate, Shift()).verdict
     assert (verdict.outcome, remedy in verdict.reason) == ("rejected", True), verdict.reason

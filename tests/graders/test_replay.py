@@ -3,9 +3,9 @@
 import pytest
 
 from beds.shift import Shift
-from graders.candidate import Candidate
 from graders.grader import Grader
-from graders.manifest import Manifest
+from graders.intake.manifest import Manifest
+from graders.intake.source import RankerSource
 
 # Every source of chance that a candidate has: three generators, the order of a set, and sampling in both modes.
 SOURCE = b"""
@@ -30,7 +30,7 @@ class Chancy(nn.Module):
 def build(spec):
     return Chancy()
 """
-CANDIDATE = Candidate(Manifest(name="chancy", claims=["permutation_equivariant"]), {"candidate.py": SOURCE})
+CANDIDATE = RankerSource(Manifest(name="chancy", claims=["permutation_equivariant"]), {"candidate.py": SOURCE})
 
 
 def without_timings(verdict):

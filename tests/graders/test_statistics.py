@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from beds.intervals import estimate, paired_difference
 from beds.shift import Shift
 from graders.limits import LIMITS
 from graders.stages import pool
-from graders.statistics import estimate, paired_difference
 from graders.verdict import Bounds
 
 EPISODES, TRIALS = 512, 2000

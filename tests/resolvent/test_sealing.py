@@ -6,8 +6,8 @@ import pytest
 
 import resolvent
 from beds.registry import find_bed
-from graders.candidate import Candidate, load_candidate
-from graders.manifest import Manifest
+from graders.intake.manifest import Manifest
+from graders.intake.source import RankerSource, load_source
 from tests.resolvent.support import RANKERS, build
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -30,7 +30,7 @@ def assert_seals(grader, candidate):
 
 @pytest.mark.parametrize("name", RANKERS)
 def test_every_head_and_rule_seals_within_budget(name, grader):
-    assert_seals(grader, load_candidate(EXAMPLES / name))
+    assert_seals(grader, load_source(EXAMPLES / name))
 
 
 def test_the_operators_seal_inside_a_candidate(grader):
@@ -55,12 +55,12 @@ class Everything(resolvent.Ranker):
 def build(spec):
     return Everything()
 """
-    assert_seals(grader, Candidate(Manifest(name="everything"), {"candidate.py": source}))
+    assert_seals(grader, RankerSource(Manifest(name="everything"), {"candidate.py": source}))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in RANKERS if name not in BELOW_THE_FLOOR])
 def test_every_example_that_can_beat_distance_is_admissible_with_its_claims(name, grader):
-    candidate = load_candidate(EXAMPLES / name)
+    candidate = load_source(EXAMPLES / name)
     verdict = grader.grade(candidate, find_bed(candidate.manifest.bed), seed="0").verdict
     assert verdict.outcome in ("admissible", "accepted"), verdict.reason

@@ -2,7 +2,8 @@ import pytest
 import torch
 from torch import nn
 
-from resolvent.training import Diverged, soft_targets, train
+from resolvent.errors import Diverged
+from resolvent.training import soft_targets, train
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from textwrap import dedent
 import pytest
 from msgspec.structs import replace
 
-from sandbox.box import Box
+from sandbox.box import Sandbox
 from sandbox.messages import Seal, Sealed
 
 PREAMBLE = "import torch; from torch import nn; import torch.nn.functional as F"
@@ -29,7 +29,7 @@ def any_backend(open_sandbox, settings):
 @pytest.fixture
 def seal(any_backend, seal_request):
     def sealed(source, **changes):
-        with Box(any_backend.start()) as box:
+        with Sandbox(any_backend.start()) as box:
             return box.ask(seal_request(source, **changes), Sealed, 60)
 
     return sealed

@@ -17,10 +17,11 @@ import psutil
 import pytest
 from docker.errors import NotFound
 
-from sandbox.box import MAX_LOG_BYTES, Box, SandboxError, Stopped
+from resolvent.errors import SandboxError, WorkStopped
+from sandbox.box import MAX_LOG_BYTES, Sandbox
 from sandbox.docker import DockerBackend, DockerLink
 from sandbox.messages import Refused, Sealed, frame
-from sandbox.supply import BACKENDS, Supply, open_backend
+from sandbox.pool import BACKENDS, WarmPool, open_backend
 
 ATTEMPTS = """
 import ctypes, json, os, resource, signal, socket, subprocess, sys, threading
@@ -51,7 +52,7 @@ def backend(request, open_sandbox):
 @pytest.fixture(scope="module")
 def supply(backend, settings):
     """Keeps the next sandbox warming while a test uses this one."""
-    supply = Supply(open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime))
+    supply = WarmPool(open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime))
     yield supply
     supply.close()
 
@@ -128,7 +129,7 @@ def test_inherits_nothing_of_the_graders_environment_or_streams(backend, setting
     with canary.open() as held:
         os.set_inheritable(held.fileno(), True)
         fresh = open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime)
-        with Box(fresh.start()) as box:
+        with Sandbox(fresh.start()) as box:
             attempts = {f"stream {number}": f"os.fstat({number})" for number in range(5, 64)}
             attempts["variable"] = "list(os.environ).index('DAEDALUS_CANARY')"
             assert not succeeding(attempts, box=box)
@@ -232,7 +233,7 @@ def test_a_cap_is_named(run, body, code, limit):
 
 
 def test_output_is_capped(run, box):
-    with pytest.raises(Stopped, match="output limit of 1 MiB"):
+    with pytest.raises(WorkStopped, match="output limit of 1 MiB"):
         run("while True: print('x' * 999)")
     assert len(box.log) == MAX_LOG_BYTES
 
@@ -240,7 +241,7 @@ def test_output_is_capped(run, box):
 def test_time_is_capped_by_a_kill_that_cannot_be_ignored_and_the_log_is_kept(run, box):
     box.wait_until_ready()
     began = time.monotonic()
-    with pytest.raises(Stopped, match="time limit of 2 s"):
+    with pytest.raises(WorkStopped, match="time limit of 2 s"):
         run(
             """
             print("so far")
@@ -255,7 +256,7 @@ def test_time_is_capped_by_a_kill_that_cannot_be_ignored_and_the_log_is_kept(run
 
 @pytest.mark.parametrize("body", ["os._exit(137)", "os.abort()"])
 def test_its_own_death_is_the_candidates_fault(run, body):
-    with pytest.raises(Stopped, match="process ended"):
+    with pytest.raises(WorkStopped, match="process ended"):
         run(body)
 
 
@@ -265,7 +266,7 @@ def watched(backend, settings):
     known = set(psutil.Process().children(recursive=True))
     fresh = open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime)
     link = fresh.start()
-    with Box(link) as box:
+    with Sandbox(link) as box:
         box.wait_until_ready()
         if isinstance(link, DockerLink):
             supervisor = psutil.Process(link._api.inspect_container(link._container)["State"]["Pid"])

@@ -10,7 +10,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sandbox.audit import BadGraph, check_tensors, read_graph, tally
+from resolvent.errors import BadGraph
+from sandbox.audit import check_tensors, read_graph, tally
 from sandbox.graph import Graph, Node, Ref, Stored, Trace, encode_graph
 from sandbox.inside.interpreter import Program
 from sandbox.messages import NodeShapes

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from sandbox.audit import check_tensors, read_graph, tally
-from sandbox.box import Box
+from sandbox.box import Sandbox
 from sandbox.inside.interpreter import Program, load_stored
 from sandbox.messages import Inputs, Model, Refused, Sealed, Survey, Surveyed
 
@@ -273,7 +273,7 @@ def test_a_padded_bed_needs_the_mask(seal):
 def count(seal, any_backend):
     def counted(source, features):
         sealed = seal(source)
-        with Box(any_backend.start()) as box:
+        with Sandbox(any_backend.start()) as box:
             surveyed = box.ask(
                 Survey(Model(sealed.graph, sealed.tensors[0], 16), Inputs.of(features, None)), Surveyed, 60
             )

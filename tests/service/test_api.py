@@ -5,10 +5,10 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from graders.archive import MAX_ARCHIVE_BYTES
-from graders.candidate import read_candidate
+from graders.intake.archive import MAX_ARCHIVE_BYTES
+from graders.intake.source import read_source
 from service import admin
-from service.web import envelope
+from service.web import middleware
 from tests.service.samples import HOSTILE, SOURCE, archive, end, enter, take, tar
 
 
@@ -83,14 +83,14 @@ def test_a_body_that_trickles_is_given_up_on(site, monkeypatch):
         yield b"x"
         time.sleep(0.4)
 
-    monkeypatch.setattr(envelope, "BODY_SECONDS", 0.1)
+    monkeypatch.setattr(middleware, "BODY_SECONDS", 0.1)
     assert site.http.post("/submit", content=trickle()).status_code == 408
 
 
 def test_the_stored_source_is_the_candidate_without_its_litter(site):
     manifest = json.dumps({"name": HOSTILE, "claims": ["bounded"], "epsilon": 1, "entry": "é/main.py"}).encode()
     sent = tar({"top/manifest.json": manifest, "top/é/main.py": SOURCE.encode(), "top/.env": b"KEY=1"})
-    assert read_candidate(site.client.source(site.client.submit(sent).id)) == read_candidate(sent)
+    assert read_source(site.client.source(site.client.submit(sent).id)) == read_source(sent)
 
 
 def test_waiting_ends_when_the_job_does_or_when_the_time_is_up(site):

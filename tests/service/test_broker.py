@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from resolvent.errors import SetupError
 from service import broker
-from service.settings import SetupError
 from tests.service.rigs import Redis, eventually
 
 LISTEN = "import sys; from service.broker import *; listen(connect(sys.argv[1]), lambda: print('woken', flush=True))"

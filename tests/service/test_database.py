@@ -7,10 +7,11 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 from sqlmodel import SQLModel
 
+from resolvent.errors import SetupError
 from service import admin
 from service.catalogue import Catalogue
 from service.client import Client
-from service.settings import Settings, SetupError
+from service.settings import Settings
 from service.store.database import Database
 from service.store.tables import BedVersion
 from tests.service.rigs import free_port, open_site

@@ -13,7 +13,7 @@ import pytest
 import safetensors.torch
 
 from cheats.void_beds import sound
-from service import admin, shelving
+from service import admin, logged_beds
 from service.client import Refusal
 from service.settings import Settings
 from tests.service.rigs import Daemon, Redis, eventually, free_port, missing
@@ -71,7 +71,7 @@ def _docker():
 def test_a_logged_bed_reaches_a_running_worker_through_the_database_and_is_guarded(start, tmp_path):
     client = start("serve", beds="").client()
     elsewhere = Settings(data=tmp_path / "elsewhere", database_url=f"sqlite:///{tmp_path}/db")
-    shelving.add_bed(elsewhere, "mine", sound(episodes=1000, objective="success"))
+    logged_beds.add_bed(elsewhere, "mine", sound(episodes=1000, objective="success"))
     seen, ranker = [], (DEEPSETS / "candidate.py").read_text()
     first, second = (client.submit(archive(name, ranker), "mine").id for name in ("first", "second"))
     climbed, held = (client.wait(id, on_progress=seen.append) for id in (first, second))
@@ -87,7 +87,7 @@ def test_a_logged_bed_reaches_a_running_worker_through_the_database_and_is_guard
     for path in (f"/verdict/{first}", f"/verdict/{second}", "/leaderboard/mine", "/beds"):
         assert "hindsight best" in httpx.get(client.url + path, headers={"accept": "text/html"}).text
 
-    shelving.remove_bed(elsewhere, "mine")
+    logged_beds.remove_bed(elsewhere, "mine")
     assert "mine" not in [bed.name for bed in client.beds()]
     assert client.verdict(first) == climbed
 

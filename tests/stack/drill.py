@@ -17,7 +17,7 @@ import psutil
 import pytest
 from docker.errors import APIError
 
-from graders.archive import pack
+from graders.intake.archive import pack
 from service.client import Client
 from tests.service.rigs import free_port
 from tests.stack.deployment import EXAMPLES, events, eventually, live_workers, running_stack

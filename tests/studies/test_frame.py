@@ -4,8 +4,8 @@ from functools import partial
 import numpy as np
 import pytest
 
+from beds.intervals import Estimate
 from beds.shift import Shift
-from graders.statistics import Estimate
 from resolvent import DeepSets
 from studies.__main__ import main
 from studies.lab import Lab, describe

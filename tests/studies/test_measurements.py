@@ -12,7 +12,7 @@ from beds.chain import Chain
 from beds.shift import Shift
 from beds.torus import Torus
 from graders.limits import LIMITS
-from graders.scoring import Scale
+from graders.statistics.baselines import Baselines
 from resolvent import DeepSets
 from studies.episodes import Source
 from studies.lab import Lab
@@ -41,7 +41,7 @@ def test_drawn_outcomes_average_to_the_beds_own_posterior(bed, cache):
 def test_picks_are_scored_as_a_verdict_scores_them(bed, cache):
     exam = Source(bed, 500).exam(cache)
     scores = exam.expected + np.random.default_rng(0).normal(0, 0.1, (2, *exam.expected.shape))
-    picks, verdict = Picks.of(*(judged(bed, exam, seed) for seed in scores)), Scale(bed, exam, LIMITS).score(scores)
+    picks, verdict = Picks.of(*(judged(bed, exam, seed) for seed in scores)), Baselines(bed, exam, LIMITS).score(scores)
     ours = picks.closure.mean, picks.ns.mean, picks.regret.mean(), picks.floor_regret.mean()
     assert ours == pytest.approx((verdict.closure, verdict.ns, verdict.regret, verdict.floor_regret), abs=1e-5)
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from beds import dial_world
 from beds.diagnosis import diagnose
 from beds.dial import Dial, Problems
+from beds.dial import world as dial_world
 from beds.shift import Shift
 
 

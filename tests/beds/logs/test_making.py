@@ -2,27 +2,26 @@ import numpy as np
 import pytest
 import torch
 
-from beds.logs.audit import VoidBed
-from beds.logs.files import BadLog
-from beds.logs.making import make_bed
-from beds.logs.shelf import shelve
-from beds.registry import UnknownBed, find_bed
+from beds.logs.build import make_bed
+from beds.logs.file_store import store_bed
+from beds.registry import find_bed
 from cheats.void_beds import sound
-from graders.summary import reference_scale
+from graders.summary import reference_baselines
 from resolvent import endpoint_features
+from resolvent.errors import BadLog, UnknownBed, VoidBed
 
 
 @pytest.fixture
 def added(tmp_path):
     def add(source, **options):
-        shelve(tmp_path, "mine", make_bed("mine", source, **options).content)
+        store_bed(tmp_path, "mine", make_bed("mine", source, **options).content)
         return find_bed("mine", tmp_path)
 
     return add
 
 
 def both_sides(bed):
-    return bed.training_set(None), reference_scale(bed, None).exam
+    return bed.training_set(None), reference_baselines(bed, None).exam
 
 
 def test_every_episode_is_kept_and_no_group_straddles_the_split(added):
@@ -36,7 +35,7 @@ def test_every_episode_is_kept_and_no_group_straddles_the_split(added):
 
 def test_the_base_score_is_the_floor_and_a_named_feature_and_there_is_no_ceiling(added):
     bed = added(sound())
-    scale = reference_scale(bed, None)
+    scale = reference_baselines(bed, None)
     base = scale.exam.features[..., bed.features.index("base_score")]
     assert scale.bounds.floor == pytest.approx(np.take_along_axis(scale.exam.cost, base.argmin(1)[:, None], 1).mean())
     assert (scale.bounds.ceiling, scale.bounds.hindsight_best) == (None, pytest.approx(scale.exam.cost.min(1).mean()))
@@ -45,7 +44,7 @@ def test_the_base_score_is_the_floor_and_a_named_feature_and_there_is_no_ceiling
 def test_without_base_scores_the_floor_is_a_random_pick(added):
     log = sound()
     del log["base_scores"]
-    scale = reference_scale(added(log), None)
+    scale = reference_baselines(added(log), None)
     np.testing.assert_allclose(scale.floor, scale.blind)
 
 
@@ -82,7 +81,7 @@ def test_a_release_folder_is_read_and_its_unknown_labels_are_never_used(added, t
 
 
 def test_the_resolution_is_what_it_takes_to_tell_a_ranker_from_the_floor(added):
-    small, large = (reference_scale(added(sound(0, episodes)), None) for episodes in (300, 4800))
+    small, large = (reference_baselines(added(sound(0, episodes)), None) for episodes in (300, 4800))
     assert small.bounds.resolution == pytest.approx(4 * large.bounds.resolution, rel=0.25)
     rng = np.random.default_rng(0)
     changes = [large.value(large.floor_scores + rng.normal(size=(1920, 8))).mean() for _ in range(100)]

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beds.logs import files
-from beds.logs.files import BadLog
 from beds.logs.log import read_log
+from resolvent.errors import BadLog
 
 SAVERS = {
     "compressed": lambda file, arrays: np.savez_compressed(file, **arrays),

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from beds.registry import BEDS
-from graders.candidate import load_candidate
+from graders.intake.source import load_source
 from service.cli import PANELS
 
 DOCS = Path(__file__).parents[3] / "docs" / "cli.md"
@@ -64,7 +64,7 @@ def test_an_argument_is_echoed_as_text(daedalus, arguments):
 
 
 def test_our_own_crash_never_looks_like_a_rejection(daedalus, candidate, monkeypatch):
-    monkeypatch.setattr("graders.candidate.read_candidate", lambda archive: 1 / 0)
+    monkeypatch.setattr("graders.intake.source.read_candidate", lambda archive: 1 / 0)
     ended = daedalus("grade", candidate())
     assert ended.status == 3
     assert "ZeroDivisionError" in ended.err
@@ -80,7 +80,7 @@ def test_a_candidate_that_intake_refuses_still_gets_a_verdict(daedalus, candidat
 
 def test_init_writes_a_candidate_named_after_its_folder(daedalus, tmp_path):
     ended = daedalus("init", "deep/größer net", "--bed", "planning_consequence_v1")
-    manifest = load_candidate(tmp_path / "deep" / "größer net").manifest
+    manifest = load_source(tmp_path / "deep" / "größer net").manifest
     assert (ended.status, manifest.name, manifest.bed) == (0, "größer net", "shift-wide")
     assert "daedalus grade 'deep/größer net'" in ended.out
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from typer import Exit
 
 from graders.verdict import Score, StageResult, Verdict
-from service.cli.ending import conclude
+from service.cli.output import conclude
 from service.cli.terminal import note, progress
 
 HOSTILE = "[red]a[/nope] [link=x]:smile: \x1b[2J\x1b]0;title\x07 \x9b31m \r\x08\x7f \u202e"

@@ -1,0 +1,159 @@
+"""Beds `dial` and `dial-cost`: 63 plans through a learned world model, from a start that is partly misjudged."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from beds.bed import Bed, Episodes, Exam, Floats, Recipe, Terms
+from beds.cache import Cache
+from beds.dial import predictor as dial_predictor
+from beds.dial import world as dial_world
+from beds.dial.world import ACTION, STATE, STEPS
+from beds.ordering import nearest_first, ranks
+from resolvent.objectives import ObjectiveName
+
+CANDIDATES = 63
+PUBLISHED_SIGMAS = {1: 0.368148, 3: 1.143350, 10: 3.976951}  # by q
+RADIUS_EPISODES = 4096
+
+
+@dataclass(frozen=True)
+class Problems:
+    """What the planner believes and proposes."""
+
+    start: Floats  # [N, 8]
+    plans: Floats  # [N, K, 5, 4]
+    goal: Floats  # [N, 8]
+
+    @classmethod
+    def draw(cls, count: int, rng: np.random.Generator) -> Self:
+        start = rng.standard_normal((count, STATE), np.float32)
+        plans = rng.standard_normal((count, CANDIDATES, STEPS, ACTION), np.float32)
+        return cls(start, plans, dial_world.roll(start, rng.standard_normal((count, STEPS, ACTION), np.float32)))
+
+
+class Dial(Bed):
+    family: ClassVar = "dial"
+    version: ClassVar = 1
+    summary: ClassVar = "63 plans through a learned 8-dimensional world model, from one misjudged start"
+    objective: ClassVar[ObjectiveName] = "hit"
+    terms: ClassVar = Terms(
+        numbers=70_000,
+        flops=16_000_000,
+        recipe=Recipe(steps=1000, batch=24, learning_rate=1e-2, learning_rates=(1e-4, 1e-1)),
+        training_episodes=12_000,
+        test_episodes=2048,
+        floor_margin=0.001,
+        pool_margin=0.0002,
+        pool=("deepsets", "vote"),
+    )
+    rule_features: ClassVar = ("lin1_rank",)
+    distance_features: ClassVar = ("distance", "distance_rank")
+    predictor_steps: ClassVar[int] = 2000
+
+    share: float = Field(1.0, ge=0, le=1, description="Fraction of the start error's variance that candidates share")
+    q: float = Field(3.0, ge=0.01, le=100, description="How many times as far as the actions it spreads the ends")
+
+    @property
+    def candidates(self) -> int:
+        return CANDIDATES
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        direction, offset, gradient = (
+            [f"{name}_{axis}" for axis in range(STATE)] for name in ("direction", "offset", "gradient")
+        )
+        return (*direction, "distance", "log_spread", "distance_rank", "lin1_rank", *offset, *gradient)
+
+    @property
+    def sigma(self) -> float:
+        """The size of the start error. σ/q changes slowly, and is interpolated between its published values."""
+        ratios = [sigma / q for q, sigma in PUBLISHED_SIGMAS.items()]
+        return self.q * float(np.interp(math.log(self.q), np.log(list(PUBLISHED_SIGMAS)), ratios))
+
+    def distance(self, features: Floats) -> Floats:
+        return features[..., self.features.index("distance")]
+
+    def training_set(self, cache: Cache) -> Episodes:
+        """One file serves both objectives."""
+        count = self.terms.training_episodes
+        key = (count, self.settings, self.predictor_steps, self._code)
+        arrays = cache.arrays("dial training set", key, lambda: self._labelled(count, np.random.default_rng(0), cache))
+        return self._episodes(**arrays)
+
+    def draw_training(self, count: int, rng: np.random.Generator, cache: Cache) -> Episodes:
+        return self._episodes(**self._labelled(count, rng, cache))
+
+    def draw_exam(self, count: int, rng: np.random.Generator, cache: Cache) -> Exam:
+        problems, features = self.propose(count, rng, cache)
+        cost = self.realised_cost(problems, rng)
+        chances, distances = self.posterior(problems, rng)
+        return Exam(
+            features=features,
+            expected=self._value(*self.posterior(problems, rng)),
+            realised=self._value((cost == cost.min(1, keepdims=True)).astype(np.float32), cost),
+            cost=cost,
+            bayes_pick=np.lexsort((distances, -self._value(chances, distances)))[:, 0],
+        )
+
+    def posterior(self, problems: Problems, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Each candidate's chance of ending nearest the goal, and its mean distance, under the true dynamics."""
+        return dial_world.posterior(problems.start, problems.plans, problems.goal, self.sigma, self.share, rng)
+
+    @property
+    def _code(self) -> str:
+        return self.cache_key[1]
+
+    def propose(self, count: int, rng: np.random.Generator, cache: Cache) -> tuple[Problems, Floats]:
+        problems = Problems.draw(count, rng)
+        features = self._features(problems, cache)
+        plans, features = nearest_first(self.distance(features), problems.plans, features)
+        return replace(problems, plans=plans), features
+
+    def _labelled(self, count: int, rng: np.random.Generator, cache: Cache) -> dict[str, Floats]:
+        problems, features = self.propose(count, rng, cache)
+        chances, distances = self.posterior(problems, rng)
+        return {"features": features, "chances": chances, "distances": distances}
+
+    def _episodes(self, features: Floats, chances: Floats, distances: Floats) -> Episodes:
+        return Episodes(features=features, expected=self._value(chances, distances))
+
+    def _value(self, chances: Floats, distances: Floats) -> Floats:
+        return chances if self.objective == "hit" else -distances
+
+    def realised_cost(self, problems: Problems, rng: np.random.Generator) -> Floats:
+        normals = rng.standard_normal((len(problems.start), 1 + CANDIDATES, STATE), np.float32)
+        starts = problems.start[:, None] - dial_world.start_errors(normals, self.sigma, self.share)
+        return np.linalg.norm(dial_world.roll(starts, problems.plans) - problems.goal[:, None], axis=-1)
+
+    def _features(self, problems: Problems, cache: Cache) -> Floats:
+        offset, gradient = dial_predictor.predict(self._predictor(cache), problems.start, problems.plans, problems.goal)
+        gradient *= self.sigma
+        distance, spread = np.linalg.norm(offset, axis=-1), np.linalg.norm(gradient, axis=-1)
+        direction = (offset - offset.mean(-1, keepdims=True)) / np.sqrt(offset.var(-1, keepdims=True) + 1e-5)
+        lin1_rank = ranks((distance - self._radius(cache)) / spread)  # Φ is increasing, and would round to ties
+        return np.dstack([direction, distance, np.log(spread), ranks(distance), lin1_rank, offset, gradient])
+
+    def _predictor(self, cache: Cache) -> dial_predictor.Weights:
+        """One predictor serves every setting and both objectives."""
+        key = (self.predictor_steps, self._code)
+        return cache.arrays("dial predictor", key, lambda: dial_predictor.fit(self.predictor_steps))
+
+    def _radius(self, cache: Cache) -> float:
+        """LIN1's radius: the median of the best realised distance."""
+
+        def measure() -> dict[str, np.ndarray]:
+            rng = np.random.default_rng(0)
+            best = self.realised_cost(Problems.draw(RADIUS_EPISODES, rng), rng).min(1)
+            return {"radius": np.median(best, keepdims=True)}
+
+        return cache.arrays("dial radius", (self.settings, self._code), measure)["radius"].item()
+
+
+class DialCost(Dial):
+    family: ClassVar = "dial-cost"
+    summary: ClassVar = "The episodes of dial, judged on the expected distance of the pick, which a planner pays"
+    objective: ClassVar = "cost"

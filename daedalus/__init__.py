@@ -1,0 +1,34 @@
+"""The public Python API of daedalus. Each name is defined in another package, and loads on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from daedalus._shadowing import check_packages
+
+if TYPE_CHECKING:
+    from beds.diagnosis import diagnose as diagnose
+    from resolvent.errors import *  # noqa: F403
+    from service.client import Client as Client
+
+_ERRORS = (
+    "DaedalusError UsageError SubmissionError InternalError BadLog VoidBed UnknownBed TaskError SetupError Refusal "
+    "Cancelled Rejection Diverged SandboxError Unreachable"
+)
+_MODULES = {
+    "diagnose": "beds.diagnosis",
+    "Client": "service.client",
+    **dict.fromkeys(_ERRORS.split(), "resolvent.errors"),
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'daedalus' has no attribute {name!r}")
+    check_packages()
+    globals()[name] = getattr(import_module(_MODULES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Train and score rankers in sandboxes."""

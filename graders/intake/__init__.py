@@ -1,0 +1,1 @@
+"""Read a submission: its archive, its manifest and its Python source."""

@@ -1,0 +1,95 @@
+"""A candidate's `manifest.json`."""
+
+import json
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from resolvent.errors import Rejection
+from resolvent.objectives import OBJECTIVES, ObjectiveName
+
+MAX_MANIFEST_BYTES = 64 * 1024
+
+Claim = Literal["permutation_equivariant", "bounded", "pole_free", "row_stochastic"]
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+    bed: Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)] = "shift"
+    entry: Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)] = "candidate.py"
+    claims: list[Claim] = []
+    epsilon: Annotated[float, Field(ge=0)] | None = None
+    learned: bool = True
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    reported: dict[ObjectiveName, float] | None = None
+    description: Annotated[str, StringConstraints(max_length=4000)] = ""
+    kind: Literal["ranker"] = "ranker"
+    features: Literal["predicted"] = "predicted"
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if ("bounded" in self.claims) != (self.epsilon is not None):
+            raise ValueError('the claim "bounded" and the key "epsilon" go together; give both or neither')
+        for objective, figure in (self.reported or {}).items():
+            if OBJECTIVES[objective].is_chance and not 0 <= figure <= 1:
+                raise ValueError(f"the reported {objective} is {figure:g}; give it as a fraction from 0 to 1")
+        return self
+
+
+def read_manifest(content: bytes) -> Manifest:
+    if len(content) > MAX_MANIFEST_BYTES:
+        raise _refusal(f"is over the limit of {MAX_MANIFEST_BYTES // 1024} KiB")
+    try:
+        fields = json.loads(content, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise _refusal(
+            f"is not valid JSON, at line {error.lineno}, column {error.colno}: {error.msg}. "
+            "JSON needs straight double quotes, and has no comments or trailing commas"
+        ) from None
+    except UnicodeDecodeError as error:
+        raise _refusal(f"is not UTF-8 (byte {error.start}). Save it as UTF-8") from None
+    except (RecursionError, ValueError):
+        raise _refusal("is nested too deeply, or holds a number that is too long") from None
+    if not isinstance(fields, dict):
+        raise _refusal('must be one JSON object, such as {"name": "my-ranker"}')
+    try:
+        given = {key: value for key, value in fields.items() if value is not None or key not in Manifest.model_fields}
+        return Manifest.model_validate(given)
+    except ValidationError as error:
+        raise _refusal("is not right: " + "; ".join(map(_explain, error.errors()[:5]))) from None
+
+
+def _refusal(problem: str) -> Rejection:
+    return Rejection("intake", "bad_manifest", f"manifest.json {problem}.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise _refusal(f"gives the key {key[:60]!r} twice. Keep one")
+        fields[key] = value
+    return fields
+
+
+def _explain(error: ErrorDetails) -> str:
+    if not error["loc"]:
+        return error["msg"].removeprefix("Value error, ")
+    key = str(error["loc"][0])[:60]
+    if error["type"] == "extra_forbidden":
+        return f"the key {key!r} is unknown ({_nearest(key, list(Manifest.model_fields))})"
+    if error["type"] == "missing":
+        return f"the key {key!r} is required"
+    if key == "claims" and error["type"] == "literal_error":
+        claim = str(error["input"])[:60]
+        return f"the claim {claim!r} is not one that is checked ({_nearest(claim, list(get_args(Claim)))})"
+    return f"{key!r} has {error['input']!r:.60}, but {error['msg'][0].lower()}{error['msg'][1:]}"
+
+
+def _nearest(word: str, known: list[str]) -> str:
+    close = get_close_matches(word.lower(), known, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"known: {', '.join(known)}"

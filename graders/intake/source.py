@@ -1,0 +1,86 @@
+"""A submission, reduced to what is graded: its manifest and its Python source."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from graders.intake.archive import pack, unpack
+from graders.intake.manifest import Manifest, read_manifest
+from resolvent.errors import Rejection
+
+# Papers may lie beside the source, but are left out of it. Any other file counts as data.
+PAPERS = re.compile(
+    r".*\.(md|rst|pdf|png|jpe?g|svg|ipynb|sh|toml|cfg|ini|lock|pyi|typed|cff|iml|code-workspace)"
+    r"|(readme|licen[cs]e|copying|notice|notes|authors|changelog|requirements|makefile|dockerfile)[^.]*(\.txt)?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class RankerSource:
+    manifest: Manifest
+    sources: dict[str, bytes]
+
+    @property
+    def entry(self) -> str:
+        return str(PurePosixPath(self.manifest.entry.replace("\\", "/")))
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for the same content, however it was packed."""
+        content = repr((self.manifest.model_dump_json(), sorted(self.sources.items())))
+        return "sha256:" + hashlib.sha256(content.encode()).hexdigest()
+
+
+def load_source(path: Path) -> RankerSource:
+    """The candidate in a folder or an archive file. Raises `Rejection`."""
+    return read_source(pack(path))
+
+
+def read_source(archive: bytes) -> RankerSource:
+    """The candidate in an archive's bytes. Raises `Rejection`."""
+    files = _below_manifest(unpack(archive))
+    manifest = read_manifest(files.pop("manifest.json"))
+    sources = {name: content for name, content in files.items() if name.endswith(".py")}
+    if data := [name for name in files if name not in sources and not PAPERS.fullmatch(PurePosixPath(name).name)]:
+        raise Rejection(
+            "intake",
+            "data_file",
+            f"A candidate may hold no data or weights, and {data[0]!r} is not Python source. Remove it: "
+            "the grader supplies the data and trains the weights.",
+        )
+    if odd := [name for name in sources if not name.isprintable()]:
+        raise Rejection("intake", "bad_archive", f"The file name {odd[0]!r} is not plain UTF-8 text. Rename it.")
+    candidate = RankerSource(manifest, sources)
+    if candidate.entry not in sources:
+        raise Rejection(
+            "intake",
+            "no_entry",
+            f"There is no Python file {manifest.entry!r} beside manifest.json (found: {list(sources)[:8]}). "
+            'Add it, or name yours with the manifest key "entry".',
+        )
+    return candidate
+
+
+def _below_manifest(files: dict[str, bytes]) -> dict[str, bytes]:
+    """Make paths relative to the manifest's folder. Source outside that folder is left out."""
+    roots = [path.parent for path in map(PurePosixPath, files) if path.name == "manifest.json"]
+    if not roots:
+        raise Rejection(
+            "intake",
+            "no_manifest",
+            f'There is no manifest.json (found: {list(files)[:8]}). Add one, such as {{"name": "my-ranker"}}.',
+        )
+    if len(roots) > 1:
+        folders = [str(root) for root in roots[:8]]
+        raise Rejection("intake", "many_manifests", f"Each of {folders} has a manifest.json. Send one at a time.")
+    below = {}
+    for name, content in files.items():
+        path = PurePosixPath(name)
+        if path.is_relative_to(roots[0]):
+            below[str(path.relative_to(roots[0]))] = content
+        elif path.suffix != ".py":
+            below[f"../{name}"] = content
+    return below

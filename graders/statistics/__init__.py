@@ -1,0 +1,1 @@
+"""Turn scores into figures: baselines, differences beyond rounding, and the Ladder."""

@@ -1,0 +1,88 @@
+"""Choose a backend, and keep sandboxes warm so that no job waits for torch to be imported."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+from resolvent.errors import SandboxError
+from sandbox.box import Backend, Sandbox
+
+
+def _local(image: str, runtime: str | None) -> Backend:
+    from sandbox.local import LocalBackend
+
+    return LocalBackend()
+
+
+def _docker(image: str, runtime: str | None) -> Backend:
+    from sandbox.docker import DockerBackend
+
+    return DockerBackend(image, runtime)
+
+
+# In order of preference. Each is imported only when it is tried.
+BACKENDS: dict[str, Callable[[str, str | None], Backend]] = {"local": _local, "docker": _docker}
+
+
+def open_backend(name: str | None, image: str, runtime: str | None) -> Backend:
+    """The named backend, or else the first that works here."""
+    causes = []
+    for each in [name] if name else BACKENDS:
+        try:
+            return BACKENDS[each](image, runtime)
+        except SandboxError as error:
+            causes.append(str(error))
+    raise SandboxError(" ".join([*causes, "Nothing is graded without a sandbox."]))
+
+
+class WarmPool:
+    """Hands out sandboxes that have never been used."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._waiting: deque[Future[Sandbox]] = deque()
+        self._lock = threading.Lock()
+        self._chores = ThreadPoolExecutor(4, "sandbox-supply")
+
+    def stock(self, count: int) -> None:
+        """Start warming sandboxes until `count` are waiting."""
+        with self._lock:
+            while len(self._waiting) < count:
+                self._waiting.append(self._chores.submit(self._start))
+
+    def wait_until_warm(self) -> None:
+        with self._lock:
+            waiting = list(self._waiting)
+        for starting in waiting:
+            starting.result().wait_until_ready()
+
+    def take(self) -> Sandbox:
+        """A waiting sandbox, unless it failed or died while it waited."""
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    break
+                starting = self._waiting.popleft()
+            with suppress(SandboxError):
+                if (box := starting.result()).is_alive():
+                    return box
+                box.close()
+        return self._start()
+
+    def discard(self, boxes: Iterable[Sandbox]) -> None:
+        """Kill them now, and remove them in the background: a container takes a while to go."""
+        for box in boxes:
+            box.interrupt()
+            self._chores.submit(box.close)
+
+    def close(self) -> None:
+        with self._lock:
+            waiting, self._waiting = self._waiting, deque()
+        self.discard(each.result() for each in waiting if not each.cancel() and each.exception() is None)
+        self._chores.shutdown()
+        self.backend.close()
+
+    def _start(self) -> Sandbox:
+        return Sandbox(self.backend.start())

@@ -1,0 +1,50 @@
+"""Adding and removing logged beds: in the data folder and, where there is a shared database, in that too."""
+
+from beds.bed import Bed
+from beds.logs import file_store
+from beds.logs.build import make_bed
+from beds.logs.log import Outcome, Source
+from beds.registry import is_simulated
+from resolvent.errors import BadLog, UnknownBed
+from service.settings import Settings
+from service.store import logged
+from service.store.database import Database
+
+
+def add_bed(
+    settings: Settings,
+    name: str,
+    source: Source,
+    objective: Outcome | None = None,
+    budget: int | None = None,
+    replace: bool = False,
+) -> tuple[Bed, list[str]]:
+    """The bed, and notes for the operator. Raises `BadLog` or `SetupError`."""
+    if is_simulated(name):
+        raise BadLog(f"{name} is the name of a simulated bed. Choose another.")
+    if not replace and name in _names(settings):
+        raise BadLog(f"There is already a bed {name}. Choose another name, or pass --replace.")
+    made = make_bed(name, source, objective, budget)
+    if settings.database_url:
+        with Database(settings) as database:
+            logged.put(database, made.card, made.content)
+    file_store.store_bed(settings.data, name, made.content)
+    return file_store.stored_beds(settings.data)[name], made.notes
+
+
+def remove_bed(settings: Settings, name: str) -> None:
+    """Raises `UnknownBed` or `SetupError`."""
+    if name not in (names := _names(settings)):
+        raise UnknownBed(f"There is no logged bed {name!r:.60}. There are: {', '.join(sorted(names)) or 'none'}.")
+    if settings.database_url:
+        with Database(settings) as database, database.writing() as session:
+            logged.remove(session, name)
+    file_store.delete_bed(settings.data, name)
+
+
+def _names(settings: Settings) -> set[str]:
+    names = set(file_store.stored_beds(settings.data))
+    if settings.database_url:
+        with Database(settings) as database, database.reading() as session:
+            names |= {card.name for card in logged.cards(session)}
+    return names
