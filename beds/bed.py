@@ -62,6 +62,22 @@ class Terms:
     pool_margin: float
     pool: tuple[str, ...]  # folders of beds/references, or absolute paths
 
+    @property
+    def identity(self) -> str:
+        """The text that a bed's digest covers. Stored boards are keyed on it, so it must never change.
+
+        A new field is left out unless it is written in here. If it changes scores, raise the bed's `version`.
+        """
+        recipe = self.recipe
+        return (
+            f"Terms(numbers={self.numbers!r}, flops={self.flops!r}, recipe=Recipe(steps={recipe.steps!r}, "
+            f"batch={recipe.batch!r}, learning_rate={recipe.learning_rate!r}, "
+            f"learning_rates={recipe.learning_rates!r}, weight_decay={recipe.weight_decay!r}, "
+            f"emphasis={recipe.emphasis!r}), training_episodes={self.training_episodes!r}, "
+            f"test_episodes={self.test_episodes!r}, floor_margin={self.floor_margin!r}, "
+            f"pool_margin={self.pool_margin!r}, pool={self.pool!r})"
+        )
+
 
 class Bed(BaseModel):
     """A subclass's fields are its settings, which users can change by name."""
@@ -76,6 +92,7 @@ class Bed(BaseModel):
     padded: ClassVar[bool] = False
     fixed_exam: ClassVar[bool] = False  # `draw_exam` gives the same episodes every time, so a server guards them
     hindsight: ClassVar[bool] = False  # no posterior is known: `expected` is what happened, and there is no ceiling
+    private: ClassVar[bool] = False  # a server hides from submitters all that was computed from episodes but figures
     rule_features: ClassVar[tuple[str, ...]] = ()  # ready-made rules, which an untrained ranker may start from
     distance_features: ClassVar[tuple[str, ...]] = ()  # the distance and its rank, which probes leave as they are
 
@@ -127,9 +144,10 @@ class Bed(BaseModel):
 
     @property
     def digest(self) -> str:
-        """Scores compare only between equal digests."""
-        definition = (self.family, self.version, self.settings, self.objective, self.features, self.terms)
-        return "sha256:" + hashlib.sha256(repr(definition).encode()).hexdigest()
+        """The identity of this version of the bed. Scores compare, and share a board, only between equal digests."""
+        parts = (self.family, self.version, self.settings, self.objective, self.features)
+        definition = f"({', '.join(map(repr, parts))}, {self.terms.identity})"
+        return "sha256:" + hashlib.sha256(definition.encode()).hexdigest()
 
     @property
     def cache_key(self) -> tuple[str, str]:

@@ -27,7 +27,7 @@ from graders.settings import GraderSettings
 from graders.stages import STAGES, Stage
 from graders.summary import reference_baselines
 from graders.verdict import Comparison, Provenance, Score, StageName, Verdict
-from resolvent.errors import Cancelled, SandboxError
+from resolvent.errors import Cancelled, HostBusy, SandboxError
 from sandbox.environment import code_digest
 from sandbox.pool import WarmPool, open_backend
 
@@ -111,6 +111,8 @@ class Grader:
                 weights = evidence.trained[0].state_dict if verdict.score else None
         except Cancelled:
             raise
+        except HostBusy as error:
+            verdict = _our_fault(latest, "host_busy", str(error))
         except SandboxError as error:
             verdict = _our_fault(latest, "sandbox_failed", str(error))
         except Exception as error:

@@ -3,7 +3,7 @@
 DaedalusError
 ├── UsageError         the caller's: BadLog, VoidBed, UnknownBed, TaskError, SetupError, TokenError, Refusal
 ├── SubmissionError    the ranker's: Rejection, WorkStopped, BadGraph, Diverged
-├── InternalError      ours, or the machine's: SandboxError, Unreachable
+├── InternalError      ours, or the machine's: SandboxError, HostBusy, Unreachable
 └── Cancelled          nobody's
 """
 
@@ -92,6 +92,10 @@ class Diverged(SubmissionError, ArithmeticError):
 
 class SandboxError(InternalError):
     """A sandbox could not start, or was taken away while it worked."""
+
+
+class HostBusy(SandboxError):
+    """The machine was paused, or had no time or file descriptors to spare. Trying again costs the submitter nothing."""
 
 
 class Unreachable(InternalError, ConnectionError):

@@ -4,13 +4,18 @@ import json
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from resolvent.errors import Rejection
 from resolvent.objectives import OBJECTIVES, ObjectiveName
 
 MAX_MANIFEST_BYTES = 64 * 1024
+
+ALWAYS_IN_IDENTITY = {
+    *("name", "bed", "entry", "claims", "epsilon", "learned", "learning_rate", "reported", "description"),
+    *("kind", "features"),
+}
 
 Claim = Literal["permutation_equivariant", "bounded", "pole_free", "row_stochastic"]
 
@@ -29,6 +34,13 @@ class Manifest(BaseModel):
     description: Annotated[str, StringConstraints(max_length=4000)] = ""
     kind: Literal["ranker"] = "ranker"
     features: Literal["predicted"] = "predicted"
+    params: dict[str, JsonValue] = {}
+
+    @property
+    def identity(self) -> str:
+        """The text that a submission's digest covers. A key that is added later counts only where it is used."""
+        unused = {key for key, field in Manifest.model_fields.items() if getattr(self, key) == field.default}
+        return self.model_dump_json(exclude=unused - ALWAYS_IN_IDENTITY)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

@@ -30,7 +30,7 @@ class RankerSource:
     @cached_property
     def digest(self) -> str:
         """The same for the same content, however it was packed."""
-        content = repr((self.manifest.model_dump_json(), sorted(self.sources.items())))
+        content = repr((self.manifest.identity, sorted(self.sources.items())))
         return "sha256:" + hashlib.sha256(content.encode()).hexdigest()
 
 
