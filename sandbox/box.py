@@ -1,6 +1,5 @@
-"""The host's end of one sandbox: requests under limits on time, output and size, and whose fault a failure is."""
+"""The host's end of one sandbox. It sends requests, enforces the limits, and decides whose fault a failure is."""
 
-import signal
 import threading
 import time
 from contextlib import suppress
@@ -8,52 +7,64 @@ from typing import Protocol, TypeVar
 
 import msgspec
 
-from resolvent.errors import Cancelled, SandboxError, WorkStopped
+from resolvent.errors import Cancelled, HostBusy, SandboxError, WorkStopped
 from sandbox.environment import inside_digest
-from sandbox.messages import EXIT_MARK, LENGTH, START_MARK, Message, Ready, Refused, Unready, frame
+from sandbox.messages import LENGTH, START_MARK, Message, Ready, Refused, Unready, frame
+from sandbox.meter import STALL_SECONDS, TimeMeter
+from sandbox.reports import LogSplitter, Report
 
 MAX_LOG_BYTES = 1 << 20
 MAX_REPLY_BYTES = 64 << 20
 START_SECONDS = 180.0
 STOP_SECONDS = 10.0
 POLL_SECONDS = 0.1
+# Linux's SIGHUP, SIGINT, SIGKILL and SIGTERM. The host may be Windows, whose `signal` module lacks two of them.
+KILLS = (1, 2, 9, 15)
 
 Reply = TypeVar("Reply", bound=Message)
 
 
 class Link(Protocol):
-    """A backend's streams to one sandbox."""
+    """A backend's streams to one sandbox. `send`, `receive` and `hang_up` may raise `OSError` once it has gone."""
 
-    def send(self, data: bytearray, seconds: float) -> None: ...
+    def send(self, data: memoryview, seconds: float) -> int:
+        """Send as much of `data` as fits, and return its length. Raises `TimeoutError` if none fits in `seconds`."""
 
     def receive(self, seconds: float) -> tuple[bytes, bytes] | None:
-        """What has come of the replies and of the log, waiting at most `seconds`. None once the sandbox is gone."""
+        """Return the new bytes of the replies and of the log, waiting at most `seconds`, or None after their end."""
 
     def hang_up(self) -> None:
-        """End the input, at which the supervisor kills the program."""
+        """End the sandbox's input, which makes its supervisor kill the program."""
 
     def release(self) -> None:
-        """Leave nothing behind."""
+        """Close the streams, and remove whatever is left of the sandbox."""
 
 
 class Backend(Protocol):
+    """A way to start sandboxes. To add one, list it in `sandbox.pool.BACKENDS`."""
+
     name: str
 
     def start(self) -> Link:
-        """A new sandbox, which goes on warming up after this returns."""
+        """Start a sandbox, which goes on warming up after this returns. Raises `SandboxError`."""
 
     def sweep(self) -> None:
-        """Remove what a dead worker left."""
+        """Remove the sandboxes that a dead worker left behind."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Free the backend's own resources."""
 
 
 class Sandbox:
+    """One sandbox, which answers one request at a time. Close it after use."""
+
     def __init__(self, link: Link) -> None:
         self._link = link
         self._replies, self._log = bytearray(), bytearray()
+        self._splitter = LogSplitter()
+        self._exit_status: int | None = None
         self._started = self._ready = self._gone = self._released = False
-        self._stopped: WorkStopped | None = None
+        self._stopped: WorkStopped | HostBusy | None = None
         self._closing = threading.Event()
         self._turn = threading.RLock()
 
@@ -65,16 +76,18 @@ class Sandbox:
 
     @property
     def log(self) -> str:
-        printed, mark, status = self._log.rpartition(EXIT_MARK)
-        return (printed if mark else status)[:MAX_LOG_BYTES].decode(errors="replace")
+        """What the program has printed so far."""
+        return self._log[:MAX_LOG_BYTES].decode(errors="replace")
 
     def wait_until_ready(self) -> None:
-        """No untrusted code has run yet, so every failure here is ours."""
+        """Wait until the sandbox is confined. No untrusted code has run yet, so any failure is a `SandboxError`."""
         with self._turn:
             if self._ready:
                 return
             try:
-                greeting = self._next(Ready | Unready, START_SECONDS)
+                greeting = self._exchange(b"", Ready | Unready, TimeMeter(START_SECONDS, START_SECONDS))
+            except HostBusy:
+                raise
             except (WorkStopped, SandboxError) as error:
                 raise SandboxError(f"The sandbox did not start. {error} {self.log[-1000:]}") from None
             if isinstance(greeting, Unready):
@@ -87,23 +100,27 @@ class Sandbox:
             self._ready = True
 
     def is_alive(self) -> bool:
+        """Whether the sandbox can still take a request."""
         with self._turn:
-            while not self._gone and not self._released and self._pump(0):
-                pass
-            return not self._gone and not self._released
+            self._catch_up()
+            return not (self._gone or self._released or self._stopped) and self._exit_status is None
 
     def ask(self, request: Message, reply: type[Reply], seconds: float) -> Reply | Refused:
+        """Send `request` and return its reply. The program may compute and sleep for `seconds` in all.
+
+        Raises `WorkStopped` if the program passes a limit or crashes, `HostBusy` if the machine gives it almost no
+        time, `SandboxError` if it is killed from outside, and `Cancelled` after `interrupt`.
+        """
         with self._turn:
             self.wait_until_ready()
             if self._stopped:
                 raise self._stopped
             if self._closing.is_set():
                 raise Cancelled
-            with suppress(OSError):  # reading on tells why
-                self._link.send(frame(request), seconds)
+            self._catch_up()
             try:
-                return self._next(reply | Refused, seconds)  # type: ignore[return-value]
-            except WorkStopped as stopped:
+                return self._exchange(frame(request), reply | Refused, TimeMeter(seconds, STALL_SECONDS))  # type: ignore[return-value]
+            except (WorkStopped, HostBusy) as stopped:
                 self._stopped = stopped
                 self.finish()
                 raise
@@ -119,8 +136,8 @@ class Sandbox:
         self.interrupt()
         with self._turn:
             deadline = time.monotonic() + (STOP_SECONDS if self._ready else 0)
-            while not (self._gone or self._released or self._status() is not None) and time.monotonic() < deadline:
-                self._pump(POLL_SECONDS)
+            while not (self._gone or self._released) and self._exit_status is None and time.monotonic() < deadline:
+                self._receive(POLL_SECONDS)
             return self.log
 
     def close(self) -> None:
@@ -131,16 +148,20 @@ class Sandbox:
                 self._released = True
                 self._link.release()
 
-    def _next(self, expected: object, seconds: float) -> Message:
-        deadline = time.monotonic() + seconds
+    def _exchange(self, request: bytes | bytearray, expected: object, meter: TimeMeter) -> Message:
+        unsent, reports = memoryview(request), list[Report]()
+        turn_began = time.monotonic()
         while (content := self._take_frame()) is None:
             if self._closing.is_set():
                 raise Cancelled
             if self._gone:
                 raise self._cause_of_death()
-            if time.monotonic() > deadline:
-                raise WorkStopped("time_limit", f"It ran past the time limit of {seconds:g} s.")
-            self._pump(POLL_SECONDS)
+            now = time.monotonic()
+            meter.record(now - turn_began, reports)
+            turn_began = now
+            if unsent:
+                unsent = unsent[self._send(unsent) :]
+            reports = self._receive(0 if unsent else POLL_SECONDS)
             if len(self._log) > MAX_LOG_BYTES:
                 raise WorkStopped(
                     "output_limit", f"It printed more than the output limit of {MAX_LOG_BYTES >> 20} MiB."
@@ -164,32 +185,45 @@ class Sandbox:
         del self._replies[:end]
         return content
 
-    def _pump(self, seconds: float) -> bool:
-        """Whether anything came."""
+    def _send(self, data: memoryview) -> int:
+        """Return how many bytes of `data` no longer need to be sent."""
+        try:
+            return self._link.send(data, POLL_SECONDS)
+        except TimeoutError:
+            return 0
+        except OSError:  # the sandbox has gone, and the rest of its log will tell why
+            return len(data)
+
+    def _receive(self, seconds: float) -> list[Report]:
+        """Store what has come of the replies and the output, and return the supervisor's new reports."""
         try:
             received = self._link.receive(seconds)
         except OSError:
             received = None
         if received is None:
             self._gone = True
-            return False
+            return []
         if len(self._replies) <= MAX_REPLY_BYTES:
             self._replies += received[0]
-        self._log += received[1]
+        output, reports = self._splitter.feed(received[1])
+        self._log += output
         if not self._started and START_MARK in self._log:
             self._started, self._log = True, self._log.partition(START_MARK)[2]
-        del self._log[MAX_LOG_BYTES + 1 : -64]  # the end is kept for the supervisor's report
-        return any(received)
+        del self._log[MAX_LOG_BYTES + 1 :]
+        for report in reports:
+            if report.exit_status is not None:
+                self._exit_status = report.exit_status
+        return reports
 
-    def _status(self) -> int | None:
-        """The program's exit status, if the log so far ends with the supervisor's report."""
-        _, mark, tail = self._log[-len(EXIT_MARK) - 4 :].rpartition(EXIT_MARK)
-        return int(tail) if mark and tail.removeprefix(b"-").isdigit() else None
+    def _catch_up(self) -> None:
+        """Read the reports that piled up while the sandbox was idle, so that no request is charged for them."""
+        while not (self._gone or self._released) and self._receive(0):
+            pass
 
     def _cause_of_death(self) -> Exception:
-        status = self._status()
+        status = self._exit_status
         # Code inside can send no signal, and runs out of address space before it runs out of memory.
-        if status is None or -status in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if status is None or -status in KILLS:
             return SandboxError("The sandbox was killed from outside.")
         ending = f"signal {-status}" if status < 0 else f"exit status {status}"
         return WorkStopped("crashed", f"Its process ended, with {ending}, before the work was done.")

@@ -10,8 +10,9 @@ from typing import Any
 import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig, Ulimit
+from requests import Timeout
 
-from resolvent.errors import SandboxError
+from resolvent.errors import HostBusy, SandboxError
 from sandbox.environment import ENVIRONMENT, MEMORY_BYTES
 
 LABEL = "daedalus.sandbox"
@@ -46,7 +47,8 @@ class DockerBackend:
         except (DockerException, OSError) as error:
             if container is not None:
                 _remove(self._api, container)
-            raise SandboxError(f"Docker could not start a sandbox: {error}") from None
+            fault = HostBusy if isinstance(error, Timeout) else SandboxError
+            raise fault(f"Docker could not start a sandbox: {error}") from None
         return DockerLink(self._api, container, streams)
 
     def sweep(self) -> None:
@@ -97,9 +99,9 @@ class DockerLink:
         self._readable.register(self._socket, selectors.EVENT_READ)
         self._buffer = bytearray()
 
-    def send(self, data: bytearray, seconds: float) -> None:
+    def send(self, data: memoryview, seconds: float) -> int:
         self._socket.settimeout(seconds)
-        self._socket.sendall(data)
+        return self._socket.send(data)
 
     def receive(self, seconds: float) -> tuple[bytes, bytes] | None:
         if self._readable.select(seconds):

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 from resolvent.errors import SandboxError
@@ -21,8 +22,10 @@ class LocalBackend:
         self._start_parent()
 
     def start(self) -> "LocalLink":
-        (channel, their_channel), (log, their_log) = socket.socketpair(), socket.socketpair()
-        with self._lock, their_channel, their_log:
+        with self._lock, ExitStack() as on_failure:
+            channel, their_channel, log, their_log = (
+                on_failure.enter_context(end) for _ in range(2) for end in socket.socketpair()
+            )
             if self._parent.poll() is not None:
                 self._control.close()
                 self._start_parent()
@@ -30,6 +33,9 @@ class LocalBackend:
                 socket.send_fds(self._control, [b"+"], [their_channel.fileno(), their_log.fileno()])
             except OSError as error:
                 raise SandboxError(f"The local sandbox's parent process has gone ({error}).") from None
+            on_failure.pop_all()
+        their_channel.close()
+        their_log.close()
         return LocalLink(channel, log)
 
     def sweep(self) -> None:
@@ -62,9 +68,9 @@ class LocalLink:
         for stream in (channel, log):
             self._open.register(stream, selectors.EVENT_READ)
 
-    def send(self, data: bytearray, seconds: float) -> None:
+    def send(self, data: memoryview, seconds: float) -> int:
         self._channel.settimeout(seconds)
-        self._channel.sendall(data)
+        return self._channel.send(data)
 
     def receive(self, seconds: float) -> tuple[bytes, bytes] | None:
         if not self._open.get_map():

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-from resolvent.errors import SandboxError
+from resolvent.errors import HostBusy, SandboxError
 from sandbox.box import Backend, Sandbox
+from sandbox.meter import shortage_as_host_busy
 
 
 def _local(image: str, runtime: str | None) -> Backend:
@@ -27,11 +28,14 @@ BACKENDS: dict[str, Callable[[str, str | None], Backend]] = {"local": _local, "d
 
 
 def open_backend(name: str | None, image: str, runtime: str | None) -> Backend:
-    """The named backend, or else the first that works here."""
+    """Return the named backend, or else the first that works here. Raises `SandboxError` with every cause."""
     causes = []
     for each in [name] if name else BACKENDS:
         try:
-            return BACKENDS[each](image, runtime)
+            with shortage_as_host_busy():
+                return BACKENDS[each](image, runtime)
+        except HostBusy:
+            raise
         except SandboxError as error:
             causes.append(str(error))
     raise SandboxError(" ".join([*causes, "Nothing is graded without a sandbox."]))
@@ -44,7 +48,7 @@ class WarmPool:
         self.backend = backend
         self._waiting: deque[Future[Sandbox]] = deque()
         self._lock = threading.Lock()
-        self._chores = ThreadPoolExecutor(4, "sandbox-supply")
+        self._chores = ThreadPoolExecutor(4, "sandbox-pool")
 
     def stock(self, count: int) -> None:
         """Start warming sandboxes until `count` are waiting."""
@@ -53,13 +57,14 @@ class WarmPool:
                 self._waiting.append(self._chores.submit(self._start))
 
     def wait_until_warm(self) -> None:
+        """Wait until every waiting sandbox is ready. Raises `SandboxError` if one of them cannot start."""
         with self._lock:
             waiting = list(self._waiting)
         for starting in waiting:
             starting.result().wait_until_ready()
 
     def take(self) -> Sandbox:
-        """A waiting sandbox, unless it failed or died while it waited."""
+        """Return a waiting sandbox that is still alive, or else start one. Raises `SandboxError`."""
         while True:
             with self._lock:
                 if not self._waiting:
@@ -72,7 +77,7 @@ class WarmPool:
         return self._start()
 
     def discard(self, boxes: Iterable[Sandbox]) -> None:
-        """Kill them now, and remove them in the background: a container takes a while to go."""
+        """Kill the sandboxes now, and remove them in the background: a container takes a while to go."""
         for box in boxes:
             box.interrupt()
             self._chores.submit(box.close)
@@ -85,4 +90,5 @@ class WarmPool:
         self.backend.close()
 
     def _start(self) -> Sandbox:
-        return Sandbox(self.backend.start())
+        with shortage_as_host_busy():
+            return Sandbox(self.backend.start())

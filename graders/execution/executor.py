@@ -16,12 +16,15 @@ Result = TypeVar("Result")
 
 
 class SandboxExecutor:
-    """Requests are started in the order they are made, each in whichever sandbox is free."""
+    """Runs requests in up to `size` sandboxes, in the order that they are made, each in whichever sandbox is free.
+
+    A request fails with `Rejection` if the submission is at fault, and with `SandboxError` if we or the machine are.
+    """
 
     def __init__(self, pool: WarmPool, size: int, limits: Limits) -> None:
         self.size, self.log = size, ""
         self._pool, self._limits = pool, limits
-        self._threads = ThreadPoolExecutor(size, "crew")
+        self._threads = ThreadPoolExecutor(size, "sandbox-executor")
         self._own = threading.local()
         self._boxes: list[Sandbox] = []
         self._lock = threading.Lock()
@@ -34,7 +37,7 @@ class SandboxExecutor:
         self.close()
 
     def seal(self, request: Seal) -> Sealed:
-        """In a sandbox of its own, which is given nothing else."""
+        """Trace a submission in a sandbox of its own, which is given nothing else. Raises `Rejection`."""
         box = self._take()
         try:
             return _ask(box, request, Sealed, self._limits.seal_seconds)
@@ -55,7 +58,7 @@ class SandboxExecutor:
         return self.submit(run)
 
     def submit(self, work: Callable[[], Result]) -> Future[Result]:
-        """Do `work` when one of the crew's turns is free, so that no more than `size` cores are ever busy."""
+        """Do `work` when one of the executor's threads is free, so that no more than `size` cores are ever busy."""
         with self._lock:
             if self._closed:
                 raise Cancelled

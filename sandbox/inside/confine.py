@@ -16,12 +16,13 @@ CAPABILITY_VERSION_3 = 0x20080522
 
 # What computing on open streams and importing modules need. So there is no call that makes a socket, process,
 # thread, pipe, memfd, lock or System V object, none that signals or traces, and none that changes a file.
+# Nor is there sched_yield, with which a program could pass off its own idleness as a busy host.
 SYSTEM_CALLS = """
     read readv pread64 write writev lseek close dup dup2 dup3
     stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat getdents64 getcwd
     brk mmap mremap munmap mprotect madvise futex
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall exit exit_group
-    clock_gettime clock_getres gettimeofday time times getrusage nanosleep clock_nanosleep sched_yield
+    clock_gettime clock_getres gettimeofday time times getrusage nanosleep clock_nanosleep
     getpid gettid getuid geteuid getgid getegid getrandom getcpu sched_getaffinity sysinfo uname
 """
 

@@ -5,9 +5,12 @@ Each attempt aims at a file, listener or process that its own test made.
 
 import json
 import os
+import resource
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from contextlib import suppress
@@ -17,7 +20,7 @@ import psutil
 import pytest
 from docker.errors import NotFound
 
-from resolvent.errors import SandboxError, WorkStopped
+from resolvent.errors import HostBusy, SandboxError, WorkStopped
 from sandbox.box import MAX_LOG_BYTES, Sandbox
 from sandbox.docker import DockerBackend, DockerLink
 from sandbox.messages import Refused, Sealed, frame
@@ -239,8 +242,6 @@ def test_output_is_capped(run, box):
 
 
 def test_time_is_capped_by_a_kill_that_cannot_be_ignored_and_the_log_is_kept(run, box):
-    box.wait_until_ready()
-    began = time.monotonic()
     with pytest.raises(WorkStopped, match="time limit of 2 s"):
         run(
             """
@@ -251,7 +252,22 @@ def test_time_is_capped_by_a_kill_that_cannot_be_ignored_and_the_log_is_kept(run
             seconds=2,
         )
     assert box.log == "so far\n"
-    assert time.monotonic() - began < 10  # after which the host would give up waiting for the kill
+    assert box._exit_status == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "time.sleep(600)",
+        "os.close(1), os.close(2), time.sleep(600)",
+        "while True: sum(range(20_000)), time.sleep(0.02)",
+        "while True: os.write(2, b'\\xff[0.0,0.0,-9]\\n'), time.sleep(0.01)",
+    ],
+    ids=["sleeps", "closes its log", "dozes", "imitates the supervisor"],
+)
+def test_sleep_counts_against_the_time_limit(run, body):
+    with pytest.raises(WorkStopped, match=r"time limit of 1 s.* s asleep"):
+        run(body, seconds=1)
 
 
 @pytest.mark.parametrize("body", ["os._exit(137)", "os.abort()"])
@@ -284,10 +300,60 @@ def test_a_kill_from_outside_is_our_fault(watched, seal_request):
         box.ask(seal_request("\nwhile True: pass"), Sealed, 60)
 
 
+@pytest.mark.parametrize("paused", ["program", "sandbox", "host"])
+def test_a_pause_longer_than_the_limit_is_not_charged(watched, seal_request, monkeypatch, paused):
+    """Both the request and the reply are larger than the streams' buffers, so that each side waits for the other."""
+    box, link, processes = watched
+    source = "\ndef build(spec): return nn.Sequential(nn.Linear(3, 200_000), nn.Linear(200_000, 1), nn.Flatten())"
+    request = seal_request(source, files={"padding.py": "#" * (4 << 20)}, seeds=[0], batch=2, compare=False)
+    if paused == "host":
+        receive, pauses = link.receive, [4]
+
+        def receive_late(seconds):
+            if seconds and pauses:
+                time.sleep(pauses.pop())
+            return receive(seconds)
+
+        monkeypatch.setattr(link, "receive", receive_late)
+    else:
+        stopped = processes if paused == "sandbox" else processes[1:]
+        for process in stopped:
+            process.suspend()
+        threading.Timer(4, lambda: [process.resume() for process in stopped]).start()
+    assert isinstance(box.ask(request, Sealed, 3), Sealed)
+
+
+def test_a_sandbox_that_gets_no_time_is_the_hosts_fault(watched, seal_request, monkeypatch):
+    box, _, (_, program) = watched
+    monkeypatch.setattr("sandbox.box.STALL_SECONDS", 2)
+    program.suspend()
+    with pytest.raises(HostBusy, match="overloaded or the sandbox is paused"):
+        box.ask(seal_request("\nwhile True: pass"), Sealed, 1)
+    assert not box.is_alive()
+
+
+def test_cannot_get_at_its_supervisors_reports(watched, succeeding):
+    box, link, (supervisor, _) = watched
+    attempts = {part: f"open(f'/proc/{{pid}}/{part}', 'rb')" for part in ("fd/2", "mem")}
+    assert not succeeding(attempts, box=box, pid=1 if isinstance(link, DockerLink) else supervisor.pid)
+
+
+def test_running_out_of_file_descriptors_is_the_hosts_fault(backend, settings):
+    pool = WarmPool(open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+    try:
+        with pytest.raises(HostBusy, match="Too many open files"):
+            pool.take()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        pool.close()
+
+
 @pytest.mark.parametrize("ending", ["closed", "worker dies"])
 def test_nothing_is_left_running_or_on_disk(watched, seal_request, ending):
     box, link, processes = watched
-    link.send(frame(seal_request("\nwhile True: pass")), 5)
+    link.send(memoryview(frame(seal_request("\nwhile True: pass"))), 5)
     if ending == "closed":
         box.close()
     else:  # all that a dead worker does is to drop its sockets
