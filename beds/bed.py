@@ -89,6 +89,7 @@ class Bed(BaseModel):
     summary: ClassVar[str]
     objective: ClassVar[ObjectiveName]
     terms: ClassVar[Terms]
+    evaluation: ClassVar[str] = "offline"  # how rankers are judged: a key of graders.execution.kinds.EVALUATIONS
     padded: ClassVar[bool] = False
     fixed_exam: ClassVar[bool] = False  # `draw_exam` gives the same episodes every time, so a server guards them
     hindsight: ClassVar[bool] = False  # no posterior is known: `expected` is what happened, and there is no ceiling

@@ -1,12 +1,11 @@
-"""The way in: a `Grader` keeps sandboxes and beds warm, and grades one candidate at a time."""
+"""The entry point of grading: a `Grader` owns the sandboxes, and runs `graders.pipeline` for each submission."""
 
 import logging
 import secrets
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
 from importlib.metadata import version
 from typing import Self
 
@@ -15,23 +14,26 @@ import numpy as np
 from beds.bed import Bed
 from beds.cache import Cache
 from beds.intervals import paired_difference
-from graders.evidence import Evidence
+from graders import pipeline
 from graders.execution.context import Draw, GradingContext
-from graders.execution.presentation import Presentation, finite
-from graders.execution.references import References, ReferenceScorer, train_references
-from graders.execution.sealed_trainer import TrainingSet
+from graders.execution.presentation import Presentation
+from graders.execution.references import ReferenceScorer
+from graders.execution.trainer import Build
+from graders.execution.training_set import TrainingSet
 from graders.intake.source import RankerSource
-from graders.judge import judge
+from graders.judge import Judge
 from graders.limits import LIMITS, Limits
+from graders.measurements import Measurements
 from graders.settings import GraderSettings
-from graders.stages import STAGES, Stage
+from graders.stages import STAGES
 from graders.summary import reference_baselines
 from graders.verdict import Comparison, Provenance, Score, StageName, Verdict
-from resolvent.errors import Cancelled, HostBusy, SandboxError
+from resolvent.errors import Cancelled, HostBusy, Rejection, SandboxError
 from sandbox.environment import code_digest
 from sandbox.pool import WarmPool, open_backend
 
 CANCEL_POLL_SECONDS = 0.1
+COMPARABLE = ("intake", "isolation", "seal", "budget", "claims")  # without these, a higher score would show nothing
 
 logger = logging.getLogger(__name__)
 
@@ -39,13 +41,15 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Graded:
     verdict: Verdict
-    weights: bytes | None = None  # safetensors for `load_state_dict`, from the first seed; there with the score
+    weights: bytes | None = None  # the first seed's, as safetensors for `load_state_dict`; there if the score is
+    build: Build | None = None  # the `spec` and the seeds that the module was built with
 
 
 class Grader:
-    """Raises `SandboxError` if no sandbox can work here. Make it after any fork, and close it after use.
+    """Grades one submission at a time, and keeps sandboxes and the last bed's training set ready for the next.
 
-    Without `keep_warm`, it starts no sandboxes for a next job.
+    Make it after any fork, and close it after use. With `keep_warm` false it starts no sandboxes for a next job.
+    Raises `SandboxError` if no sandbox can work on this machine.
     """
 
     def __init__(self, settings: GraderSettings, limits: Limits = LIMITS, keep_warm: bool = True) -> None:
@@ -66,83 +70,94 @@ class Grader:
         self._pool.close()
 
     def sweep(self) -> None:
+        """Remove the sandboxes that a dead worker left behind."""
         self._pool.backend.sweep()
 
     def warm(self, bed: Bed, report: Callable[[str], None] = lambda activity: None) -> None:
-        """Pay now what the next verdict on `bed` would have to pay first."""
+        """Prepare `bed`, its references and some sandboxes now, so that the next verdict does not wait for them."""
         with self._context(bed, report) as context:
-            self._references(context)
+            context.references()
             bed.draw_exam(2, np.random.default_rng(), context.cache)
-            context.training.reversed_values  # noqa: B018
         self._pool.wait_until_warm()
 
     def grade(
         self,
-        candidate: RankerSource,
+        submission: RankerSource,
         bed: Bed,
         seed: str | None = None,
         on_progress: Callable[[Verdict], None] = lambda verdict: None,
         cancel: threading.Event | None = None,
         last_stage: StageName = "pool",
-        stages: Mapping[StageName, Stage] = STAGES,
+        stages: Collection[StageName] = STAGES,
     ) -> Graded:
-        """A verdict, whose outcome is None if it ends at an earlier `last_stage` with all passed.
+        """Grade a submission on a bed, and return its verdict and trained weights.
 
-        Our own faults give the outcome `error`. Raises `Cancelled` soon after `cancel` is set.
+        `seed` fixes the test episodes and the training seeds; by default they are fresh. `on_progress` is given the
+        verdict so far as each stage begins. Only `stages` run, up to `last_stage`; if that is before `pool` and all
+        pass, the outcome is None. Our own faults give the outcome `error`. Raises `Cancelled` soon after `cancel` is
+        set.
         """
-        manifest, seed = candidate.manifest, secrets.token_hex(16) if seed is None else str(seed)
-        latest = Verdict(name=manifest.name, bed=bed.name, learned=manifest.learned, description=manifest.description)
         wanted = list(STAGES)[: list(STAGES).index(last_stage) + 1]
-        stages = {name: stages[name] for name in wanted if name in stages}
-
-        def progress(verdict: Verdict) -> None:
-            nonlocal latest
-            on_progress(latest := verdict)
-
-        def report(activity: str) -> None:
-            on_progress(latest.model_copy(update={"activity": activity}))
-
-        weights = None
-        try:
-            with self._context(bed, report, cancel) as context:
-                references = cache(partial(self._references, context))
-                evidence = Evidence(candidate, Draw(context, seed), references, stages.keys())
-                verdict = judge(evidence, stages, self._limits, latest, progress)
-                weights = evidence.trained[0].state_dict if verdict.score else None
-        except Cancelled:
-            raise
-        except HostBusy as error:
-            verdict = _our_fault(latest, "host_busy", str(error))
-        except SandboxError as error:
-            verdict = _our_fault(latest, "sandbox_failed", str(error))
-        except Exception as error:
-            logger.exception("Grading failed")
-            verdict = _our_fault(latest, "grader_failed", f"The grader failed with {error!r:.500}.")
-        return Graded(verdict.model_copy(update={"provenance": self._provenance(candidate, bed, seed)}), weights)
+        chosen = [name for name in wanted if name in stages]
+        verdict, measured = self._measure(submission, bed, _or_fresh(seed), chosen, on_progress, cancel)
+        return Graded(verdict, measured.fitted.weights, measured.build) if verdict.score else Graded(verdict)
 
     def compare(
         self, first: RankerSource, second: RankerSource, bed: Bed, cancel: threading.Event | None = None
     ) -> Comparison:
-        """Train both afresh, and score them on the same fresh episodes. Raises `Rejection` or `SandboxError`."""
-        with self._context(bed, cancel=cancel) as context:
-            draw, scores = Draw(context, secrets.token_hex(16)), []
-            for purpose, candidate in (("first", first), ("second", second)):
-                run = draw.run(candidate, purpose)
-                with run.executor:
-                    models = run.fit()
-                    scores.append(finite(draw.listing.start_scoring(run.executor, models)(), "After training"))
-        scale = draw.scale
-        gain = paired_difference(*map(scale.value, scores)).interval(self._limits.confidence)
-        first_score, second_score = map(scale.score, scores)
-        return Comparison(bed=bed.name, seed=draw.seed, first=first_score, second=second_score, gain=gain)
+        """Train two submissions afresh, and score them on the same fresh episodes.
+
+        Raises `Rejection` if either fails a stage that makes scores comparable, and `SandboxError` or `Cancelled`.
+        """
+        seed, scores = _or_fresh(None), []
+        for submission in (first, second):
+            verdict, measured = self._measure(submission, bed, seed, COMPARABLE, lambda verdict: None, cancel)
+            code, reason = verdict.code or "", f"{verdict.name}: {verdict.reason}"
+            if verdict.outcome == "error":
+                raise (HostBusy if code == "host_busy" else SandboxError)(reason)
+            if verdict.stopped_at:
+                raise Rejection(verdict.stopped_at, code, reason, verdict.stages[-1].data_free)
+            scores.append(measured.scores)
+        baselines = measured.baselines
+        gain = paired_difference(*map(baselines.value, scores)).interval(self._limits.confidence)
+        first_score, second_score = map(baselines.score, scores)
+        return Comparison(bed=bed.name, seed=seed, first=first_score, second=second_score, gain=gain)
 
     def pool_scores(self, bed: Bed) -> dict[str, Score]:
-        """Each reference's score on the bed's one fixed exam."""
+        """Return each reference's score, on the one fixed test set that the bed's listed figures come from."""
         with self._context(bed) as context:
-            scale = reference_baselines(bed, context.cache)
-            listing = Presentation.shuffled(scale.exam.features, scale.exam.mask, np.random.default_rng(0))
-            scores = self._reference_scorer.score(self._references(context), listing)
-        return {name: scale.score(each) for name, each in scores.items()}
+            baselines = reference_baselines(bed, context.cache)
+            exam = baselines.exam
+            presentation = Presentation.shuffled(exam.features, exam.mask, np.random.default_rng(0))
+            scores = self._reference_scorer.score(context.references(), presentation)
+        return {name: baselines.score(each) for name, each in scores.items()}
+
+    def _measure(
+        self,
+        submission: RankerSource,
+        bed: Bed,
+        seed: str,
+        stages: Collection[StageName],
+        on_progress: Callable[[Verdict], None],
+        cancel: threading.Event | None,
+    ) -> tuple[Verdict, Measurements]:
+        manifest = submission.manifest
+        blank = Verdict(name=manifest.name, bed=bed.name, learned=manifest.learned, description=manifest.description)
+        judge = Judge(blank, self._limits, on_progress)
+        measured = Measurements(submission, bed, {name: STAGES[name] for name in stages})
+        try:
+            with self._context(bed, judge.report, cancel) as context:
+                pipeline.grade(measured, Draw(context, seed), judge)
+        except Cancelled:
+            raise
+        except HostBusy as error:
+            judge.fail("host_busy", str(error))
+        except SandboxError as error:
+            judge.fail("sandbox_failed", str(error))
+        except Exception as error:
+            logger.exception("Grading failed")
+            judge.fail("grader_failed", f"The grader failed with {error!r:.500}.")
+        return judge.verdict.model_copy(update={"provenance": self._provenance(submission, bed, seed)}), measured
 
     @contextmanager
     def _context(
@@ -151,7 +166,7 @@ class Grader:
         store = Cache(self._settings.cache, report)
         if bed.digest not in self._training:  # one bed's at a time: some are large
             self._training.clear()
-            self._training[bed.digest] = TrainingSet(bed.training_set(store))
+            self._training[bed.digest] = TrainingSet.of(bed.training_set(store))
         training, trainers = self._training[bed.digest], self._settings.trainers
         context = GradingContext(bed, store, training, self._pool, self._reference_scorer, trainers, self._limits)
         if cancel:
@@ -163,17 +178,13 @@ class Grader:
             if self._keep_warm:
                 self._restock()  # only now, or the warming would slow the job
 
-    def _references(self, context: GradingContext) -> References:
-        with context.new_executor() as executor:
-            return train_references(context.bed, context.training, context.cache, executor, self._limits)
-
     def _restock(self) -> None:
         self._pool.stock(1 + self._settings.trainers + (not self._reference_scorer.has_box))
 
-    def _provenance(self, candidate: RankerSource, bed: Bed, seed: str) -> Provenance:
+    def _provenance(self, submission: RankerSource, bed: Bed, seed: str) -> Provenance:
         return Provenance(
             seed=seed,
-            candidate=candidate.digest,
+            candidate=submission.digest,
             bed=bed.digest,
             grader=f"{version('daedalus')}+{code_digest('beds', 'graders', 'resolvent', 'sandbox')[:16]}",
             limits=self._limits.digest,
@@ -181,11 +192,8 @@ class Grader:
         )
 
 
-def _our_fault(verdict: Verdict, code: str, cause: str) -> Verdict:
-    reason = f"{cause} This is our fault, and says nothing about the candidate."
-    return verdict.model_copy(
-        update={"outcome": "error", "code": code, "reason": reason, "activity": None, "score": None, "pool": None}
-    )
+def _or_fresh(seed: str | None) -> str:
+    return secrets.token_hex(16) if seed is None else str(seed)
 
 
 def _close_on_cancel(context: GradingContext, cancel: threading.Event) -> None:

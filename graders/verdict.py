@@ -5,24 +5,11 @@ from typing import Literal, Self
 from pydantic import Field
 
 from beds.figures import Interval, Record
+from graders.stages import StageName
 from resolvent.errors import Rejection
 from resolvent.objectives import ObjectiveName
 
 Outcome = Literal["accepted", "admissible", "rejected", "error"]
-StageName = Literal[
-    "intake",
-    "isolation",
-    "seal",
-    "budget",
-    "blank",
-    "learning",
-    "claims",
-    "order",
-    "ceiling",
-    "report",
-    "floor",
-    "pool",
-]
 
 
 class Finding(Record):
@@ -32,6 +19,7 @@ class Finding(Record):
     reason: str
     code: str = "passed"
     applies: bool = True
+    data_free: bool = False  # the reason cannot hold anything that the submission computed from episodes
 
     @classmethod
     def passed(cls, reason: str) -> Self:
@@ -42,8 +30,8 @@ class Finding(Record):
         return cls(ok=True, reason=reason, applies=False)
 
     @classmethod
-    def failed(cls, code: str, reason: str) -> Self:
-        return cls(ok=False, reason=reason, code=code)
+    def failed(cls, code: str, reason: str, data_free: bool = False) -> Self:
+        return cls(ok=False, reason=reason, code=code, data_free=data_free)
 
 
 class StageResult(Record):
@@ -51,6 +39,7 @@ class StageResult(Record):
     passed: bool
     skipped: bool = Field(False, description="The stage does not apply to this candidate or bed")
     reason: str
+    data_free: bool = Field(False, description="The reason is known to hold nothing computed from episodes")
     seconds: float
 
 
@@ -90,7 +79,7 @@ class Score(Bounds, Interval):
 class Counts(Record):
     parameters: int
     constants: int
-    flops: int = Field(description="Worst case for one episode's forward pass")
+    flops: int | None = Field(description="Worst case for one episode's forward pass; null where episodes are private")
     operations: int
 
 

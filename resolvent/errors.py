@@ -7,8 +7,6 @@ DaedalusError
 └── Cancelled          nobody's
 """
 
-from typing import Any
-
 
 class DaedalusError(Exception):
     """The base of all our errors. The message gives the cause and, where there is one, the remedy."""
@@ -67,11 +65,14 @@ class Cancelled(DaedalusError):
 
 
 class Rejection(SubmissionError):
-    """The submission cannot be graded further. `stage` is the stage whose rule it broke, and `code` names the rule."""
+    """The submission cannot be graded further. `stage` is the stage whose rule it broke, and `code` names the rule.
 
-    def __init__(self, stage: Any, code: str, reason: str) -> None:
+    `data_free` says that the submission had seen no episode, so that `reason` can give none away.
+    """
+
+    def __init__(self, stage: str, code: str, reason: str, data_free: bool = False) -> None:
         super().__init__(reason)
-        self.stage, self.code, self.reason = stage, code, reason
+        self.stage, self.code, self.reason, self.data_free = stage, code, reason, data_free
 
 
 class WorkStopped(SubmissionError):

@@ -3,15 +3,15 @@
 import threading
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
-from beds.bed import REFERENCES, Bed
-from beds.cache import Cache
+from beds.bed import REFERENCES
 from graders.execution.executor import SandboxExecutor
 from graders.execution.presentation import Presentation
-from graders.execution.sealed_trainer import Run, TrainingSet
+from graders.execution.sealed_trainer import GraphRankers, SealedTrainer
 from graders.intake.source import RankerSource, load_source
 from graders.limits import Limits
 from resolvent.errors import Rejection, SandboxError, WorkStopped
@@ -20,20 +20,29 @@ from sandbox.environment import inside_digest
 from sandbox.messages import Model, Refused, Scored
 from sandbox.pool import WarmPool
 
+if TYPE_CHECKING:
+    from graders.execution.context import Draw
+
 CONTROL = "pointwise"
 
 References = dict[str, list[Model]]
 
 
-def train_references(
-    bed: Bed, training: TrainingSet, cache: Cache, executor: SandboxExecutor, limits: Limits
-) -> References:
+def train_references(draw: "Draw", executor: SandboxExecutor) -> References:
+    """Return the bed's references by name, from the cache where they are in it. Raises `SandboxError`."""
+    bed, cache, limits = draw.context.bed, draw.context.cache, draw.context.limits
+
     def fit(name: str, member: RankerSource) -> bytes:
+        trainer = SealedTrainer(member, draw, executor)
+        checks = ("isolation", "seal") if bed.hindsight else ("isolation", "seal", "budget")  # any budget can be set
         try:
-            run = Run(member, bed, training, list(range(limits.seeds)), executor, limits)
-            return msgspec.msgpack.encode(run.fit(budgeted=not bed.hindsight))  # an operator may set any budget
+            if refusal := trainer.build(checks).refusal:
+                raise refusal
+            rankers = trainer.start_fit()().rankers
         except Rejection as rejection:
             raise SandboxError(f"The reference ranker {name} could not be trained. {rejection}") from None
+        assert isinstance(rankers, GraphRankers)
+        return msgspec.msgpack.encode(rankers.models)
 
     references = {}
     for folder in dict.fromkeys(REFERENCES / entry for entry in (CONTROL, *bed.terms.pool)):  # or an absolute path

@@ -1,127 +1,145 @@
-"""One candidate on one bed, from its source to trained graphs. Candidates and reference rankers both go this way."""
+"""The trainer of sealed submissions: trace the module into a graph, and train the graph with our own loop."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+import safetensors
 from msgspec.structs import replace
 
-from beds.bed import Bed, Episodes
 from graders.execution.executor import SandboxExecutor
-from graders.intake.source import RankerSource
-from graders.limits import Limits
+from graders.execution.presentation import Presentation
+from graders.execution.trainer import Build, Fitted, Trainer, WaitForScores, spec_for
 from resolvent.errors import BadGraph, Rejection
 from sandbox.audit import Tally, check_tensors, read_graph, tally
 from sandbox.graph import Graph
-from sandbox.messages import (
-    Array,
-    Budget,
-    Hold,
-    Inputs,
-    Model,
-    Seal,
-    Survey,
-    Surveyed,
-    Train,
-    Trained,
-)
+from sandbox.messages import Array, Budget, Inputs, Model, Seal, Survey, Surveyed, Train, Trained
+
+if TYPE_CHECKING:
+    from graders.execution.context import Draw
 
 
 @dataclass(frozen=True)
-class TrainingSet:
-    episodes: Episodes
+class GraphRankers:
+    """One graph, with a set of tensors for each seed, and the sandboxes that run it."""
 
-    @cached_property
-    def features(self) -> Hold:
-        return Hold(Inputs.of(self.episodes.features, self.episodes.mask))
-
-    @cached_property
-    def reversed_values(self) -> np.ndarray:
-        """In each episode, the best candidate gets the worst one's label, the second best the second worst's, ..."""
-        values, mask = self.episodes.expected, self.episodes.mask
-        real = np.ones(values.shape, bool) if mask is None else mask
-        rising, falling = (np.where(real, sign * values, np.inf).argsort(1, kind="stable") for sign in (1, -1))
-        reversed_values = np.empty_like(values)
-        np.put_along_axis(reversed_values, rising, np.take_along_axis(values, falling, 1), 1)
-        return reversed_values
-
-
-@dataclass(frozen=True)
-class SealedRanker:
     graph: Graph
-    tally: Tally
-    untrained: list[Model]  # one for each seed
-
-
-@dataclass(frozen=True)
-class Run:
-    candidate: RankerSource
-    bed: Bed
-    training: TrainingSet
-    seeds: list[int]
+    models: list[Model]
     executor: SandboxExecutor
-    limits: Limits
 
-    @property
-    def budget(self) -> Budget:
-        terms = self.bed.terms
-        return Budget(round(terms.numbers * (1 + self.limits.numbers_slack)), terms.flops, self.limits.operations)
+    def start_scoring(self, presentation: Presentation) -> WaitForScores:
+        return presentation.start_scoring(self.executor, self.models)
 
-    def seal(self, tripwire: bool = True, compare: bool = True, stop_early: bool = True) -> SealedRanker:
-        """Raises `Rejection`, for `isolation`, `seal` or `budget`."""
-        bed, recipe = self.bed, self.bed.terms.recipe
-        spec = {
-            "K": bed.candidates,
-            "F": len(bed.features),
-            "param_budget": bed.terms.numbers,
-            "features": list(bed.features),
-            "settings": bed.settings,
-        }
-        request = Seal(self.candidate.sources, self.candidate.entry, spec, self.seeds, recipe.batch, recipe.steps)
-        budget = self.budget if stop_early else None
-        sealed = self.executor.seal(
-            replace(request, padded=bed.padded, tripwire=tripwire, compare=compare, budget=budget)
+
+class SealedTrainer(Trainer):
+    """Submissions and reference rankers are both trained by this."""
+
+    _untrained: GraphRankers
+
+    def build(self, stages: Collection[str]) -> Build:
+        bed, limits = self.context.bed, self.context.limits
+        spec, recipe = spec_for(self.submission, bed), bed.terms.recipe
+        budget = Budget(round(bed.terms.numbers * (1 + limits.numbers_slack)), bed.terms.flops, limits.operations)
+        request = Seal(
+            self.submission.sources,
+            self.submission.entry,
+            spec,
+            self.seeds,
+            recipe.batch,
+            recipe.steps,
+            padded=bed.padded,
+            tripwire="isolation" in stages,
+            compare="seal" in stages,
+            budget=budget if "budget" in stages else None,
         )
         try:
+            counted = self._survey(*self._seal(request))
+        except Rejection as rejection:
+            return Build(spec, self.seeds, budget, self.executor.log, refusal=rejection)
+        return Build(spec, self.seeds, budget, self.executor.log, counted)
+
+    def untrained(self) -> GraphRankers:
+        return self._untrained
+
+    def start_fit(self) -> Callable[[], Fitted]:
+        labels = self.context.training.episodes.expected
+        runs = [self._train(seed, labels) for seed in range(len(self.seeds))]
+
+        def wait() -> Fitted:
+            trained, before = [run.result() for run in runs], self._untrained.models
+            after = [replace(model, tensors=each.tensors) for model, each in zip(before, trained, strict=True)]
+            return Fitted(
+                GraphRankers(self._untrained.graph, after, self.executor),
+                weights=trained[0].state_dict,
+                losses=np.mean([each.losses for each in trained], 0),
+                changed_numbers=max(map(_changed_numbers, before, after)),
+            )
+
+        return wait
+
+    def start_reversed_fit(self, seed: int) -> Callable[[], GraphRankers]:
+        run, graph = self._train(seed, self.context.training.reversed_values), self._untrained.graph
+        model = self._untrained.models[seed]
+        return lambda: GraphRankers(graph, [replace(model, tensors=run.result().tensors)], self.executor)
+
+    def refit(self, draw: "Draw", stages: Collection[str]) -> Fitted:
+        self.executor.close()
+        again = SealedTrainer(self.submission, draw, self.context.new_executor())
+        if refusal := again.build(stages).refusal:
+            raise refusal
+        if again._untrained.graph != self._untrained.graph:
+            raise Rejection("seal", "graphs_differ", "On new seeds it built a different graph. Build the same one.")
+        return again.start_fit()()
+
+    def _seal(self, request: Seal) -> tuple[Graph, list[Model]]:
+        """Run the submission's Python, in a sandbox that is given no episode, and check the graph that it returns."""
+        try:
+            sealed = self.executor.seal(request)
             graph = read_graph(sealed.graph)
             if len(sealed.tensors) != len(self.seeds):
                 raise BadGraph("it does not have one set of tensors for each seed")
             for tensors in sealed.tensors:
                 check_tensors(graph, tensors)
         except BadGraph as error:
-            raise Rejection("seal", "bad_graph", f"The graph that left the sandbox is refused: {error}.") from None
+            reason = f"The graph that left the sandbox is refused: {error}."
+            raise Rejection("seal", "bad_graph", reason, data_free=True) from None
+        except Rejection as rejection:
+            raise Rejection(rejection.stage, rejection.code, rejection.reason, data_free=True) from None
+        return graph, [Model(sealed.graph, tensors, request.batch) for tensors in sealed.tensors]
 
-        # The shapes come from our own program, in a sandbox that the candidate's Python never entered.
-        models = [Model(sealed.graph, tensors, recipe.batch) for tensors in sealed.tensors]
-        sample = rows_of(self.training.episodes, np.arange(recipe.batch) % len(self.training.episodes.features))
+    def _survey(self, graph: Graph, models: list[Model]) -> Tally:
+        """Count the graph's cost from shapes that our own program sees, in a sandbox that runs no submitted Python."""
+        training, batch = self.context.training, models[0].batch
+        sample = training.rows(np.arange(batch) % len(training.episodes.features))
         shapes = self.executor.ask(Survey(models[0], Inputs.of(sample.features, sample.mask)), Surveyed).result().shapes
         sizes = [node.size for node in shapes[0]], [node.size for node in shapes[1]]
-        untrained = [replace(model, sizes=sizes) for model in models]
-        return SealedRanker(graph, tally(graph, shapes, recipe.batch), untrained)
+        self._untrained = GraphRankers(graph, [replace(model, sizes=sizes) for model in models], self.executor)
+        return tally(graph, shapes, batch)
 
-    def train(self, model: Model, seed: int, values: np.ndarray) -> Future[Trained]:
-        recipe = self.bed.terms.recipe
-        rate = self.candidate.manifest.learning_rate or recipe.learning_rate
-        request = Train(model, Array.of(values), self.bed.objective, recipe.steps, rate, seed)
-        request = replace(request, weight_decay=recipe.weight_decay, emphasis=recipe.emphasis)
-        return self.executor.train(self.training.features, request)
-
-    def train_seeds(self, untrained: list[Model]) -> list[Future[Trained]]:
-        labels = self.training.episodes.expected
-        return [self.train(model, seed, labels) for model, seed in zip(untrained, self.seeds, strict=True)]
-
-    def fit(self, budgeted: bool = True) -> list[Model]:
-        """Seal and train, with no stage in between."""
-        untrained = self.seal(stop_early=budgeted).untrained
-        return with_weights(untrained, [each.result() for each in self.train_seeds(untrained)])
-
-
-def with_weights(models: Sequence[Model], trained: Sequence[Trained]) -> list[Model]:
-    return [replace(model, tensors=each.tensors) for model, each in zip(models, trained, strict=True)]
+    def _train(self, seed: int, values: np.ndarray) -> Future[Trained]:
+        bed = self.context.bed
+        recipe = bed.terms.recipe
+        request = Train(
+            self._untrained.models[seed],
+            Array.of(values),
+            bed.objective,
+            recipe.steps,
+            self.submission.manifest.learning_rate or recipe.learning_rate,
+            self.seeds[seed],
+            weight_decay=recipe.weight_decay,
+            emphasis=recipe.emphasis,
+        )
+        return self.executor.train(self.context.training.features, request)
 
 
-def rows_of(episodes: Episodes, rows: np.ndarray) -> Episodes:
-    mask = None if episodes.mask is None else episodes.mask[rows]
-    return Episodes(features=episodes.features[rows], expected=episodes.expected[rows], mask=mask)
+def _changed_numbers(before: Model, after: Model) -> int:
+    old, new = (dict(safetensors.deserialize(model.tensors)) for model in (before, after))
+    changed = 0
+    for name, tensor in old.items():
+        if count := math.prod(tensor["shape"]):
+            was, now = (np.frombuffer(each["data"], np.uint8).reshape(count, -1) for each in (tensor, new[name]))
+            changed += int((was != now).any(1).sum())
+    return changed

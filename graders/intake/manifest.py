@@ -2,13 +2,16 @@
 
 import json
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from resolvent.errors import Rejection
 from resolvent.objectives import OBJECTIVES, ObjectiveName
+
+if TYPE_CHECKING:
+    from beds.bed import Bed
 
 MAX_MANIFEST_BYTES = 64 * 1024
 
@@ -73,6 +76,21 @@ def read_manifest(content: bytes) -> Manifest:
         return Manifest.model_validate(given)
     except ValidationError as error:
         raise _refusal("is not right: " + "; ".join(map(_explain, error.errors()[:5]))) from None
+
+
+def check_terms(manifest: Manifest, bed: "Bed") -> None:
+    """Check the keys whose allowed values depend on the bed. Raises `Rejection`."""
+    least, most = bed.terms.recipe.learning_rates
+    if manifest.learning_rate is not None and not least <= manifest.learning_rate <= most:
+        reason = (
+            f"The learning_rate is {manifest.learning_rate:g}; on {bed.name} it must be from {least:g} to {most:g}."
+        )
+        raise Rejection("intake", "bad_manifest", reason)
+    if others := set(manifest.reported or {}) - {bed.objective}:
+        reason = (
+            f"The manifest reports {min(others)}, but {bed.name} is judged on {bed.objective}. Report that or none."
+        )
+        raise Rejection("intake", "bad_manifest", reason)
 
 
 def _refusal(problem: str) -> Rejection:

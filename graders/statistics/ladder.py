@@ -6,14 +6,14 @@ that has touched the test labels ends alike, however and by how much it fell sho
 
 import math
 from collections.abc import Iterable
-from typing import get_args
 
+from graders.stages import STAGES
 from graders.statistics.baselines import Baselines
 from graders.verdict import Interval, Ladder, Pool, Score, StageName, StageResult, Verdict
 from resolvent.objectives import OBJECTIVES
 
-NAMES: tuple[StageName, ...] = get_args(StageName)
-SEES_LABELS = NAMES[NAMES.index("order") :]  # what earlier stages find depends on no test label
+NAMES = tuple(STAGES)
+SEES_LABELS = tuple(name for name, stage in STAGES.items() if stage.reads_test_labels)
 
 
 def foot(scale: Baselines) -> Score:
@@ -41,7 +41,9 @@ def release(verdict: Verdict, best: Score) -> Verdict:
         f"`ceiling`, `report` or `floor`. This bed's test set is fixed, so no more is told, and `score` repeats that "
         "figure. Tune on data of your own, and submit only real advances."
     )
-    withheld = [_result(name, "Not told, under the Ladder.", skipped=True) for name in SEES_LABELS[:-2]]
+    withheld = [
+        _result(name, "Not told, under the Ladder.", skipped=True) for name in SEES_LABELS[: SEES_LABELS.index("floor")]
+    ]
     return verdict.model_copy(
         update={
             "outcome": "rejected",

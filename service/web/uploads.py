@@ -9,8 +9,8 @@ from anyio import to_thread
 from fastapi import Request
 from starlette.datastructures import FormData, UploadFile
 
+from graders.intake.manifest import check_terms
 from graders.intake.source import read_source
-from graders.stages import check_terms
 from resolvent.errors import Refusal
 from service.store import admission
 from service.store.tokens import Caller

@@ -11,7 +11,6 @@ from beds.shift import Shift
 from graders.execution.probes import rank_range
 from graders.intake.manifest import Manifest
 from graders.intake.source import RankerSource
-from graders.stages import claims
 
 TEMPLATE = """
 import torch
@@ -169,7 +168,7 @@ def judge(grader):
     def verdict(claimed, body, bed=PLAIN):
         manifest = Manifest(name="probed", claims=claimed, epsilon=0.2 if "bounded" in claimed else None)
         candidate = RankerSource(manifest, {"candidate.py": TEMPLATE.format(body=indent(body, 8 * " ")).encode()})
-        return grader.grade(candidate, bed, seed="claims", stages={"claims": claims}).verdict
+        return grader.grade(candidate, bed, seed="claims", stages=["claims"]).verdict
 
     return verdict
 

@@ -14,7 +14,7 @@ from beds.picks import picked
 from beds.registry import find_bed
 from beds.shift import Shift
 from graders.doctor import examine
-from graders.execution.sealed_trainer import TrainingSet
+from graders.execution.training_set import TrainingSet
 from graders.grader import Grader
 from graders.intake.manifest import Manifest
 from graders.intake.source import RankerSource, load_source
@@ -101,7 +101,7 @@ def test_the_candidates_python_receives_no_episode(watched):
     (frames,) = [frames for frames in watched[2] if DEEPSETS.sources["candidate.py"] in b"".join(frames)]
     (request,) = requests_in(frames)
     assert isinstance(request, Seal)
-    assert request.spec.keys() == {"K", "F", "param_budget", "features", "settings"}
+    assert request.spec.keys() == {"K", "F", "param_budget", "features", "settings", "params"}
     assert len(frames[0]) < len(DEEPSETS.sources["candidate.py"]) + 400
 
 
@@ -223,5 +223,5 @@ def test_tied_scores_share_the_pick():
 
 def test_reversed_labels_swap_best_and_worst_among_real_candidates():
     expected, mask = np.array([[0.2, 0.9, 0.7, 0.1]], np.float32), np.array([[True, False, True, True]])
-    training = TrainingSet(Episodes(features=np.zeros((1, 4, 1)), expected=expected, mask=mask))
+    training = TrainingSet.of(Episodes(features=np.zeros((1, 4, 1), np.float32), expected=expected, mask=mask))
     assert training.reversed_values[0] == pytest.approx([0.2, 0.9, 0.1, 0.7])

@@ -1,16 +1,13 @@
 """The estimates, on simulated rankers whose true scores are known."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from beds.intervals import estimate, paired_difference
 from beds.shift import Shift
+from graders.execution.evaluation import contest
 from graders.limits import LIMITS
-from graders.stages import pool
-from graders.verdict import Bounds
 
 EPISODES, TRIALS = 512, 2000
 
@@ -28,19 +25,13 @@ def accepted(rng, seed_noise, gain):
     def trained():
         quality = gain + seed_noise * rng.standard_normal((LIMITS.seeds, 1))
 
-        def gain_over(rival, exams):
+        def gain_over(exams):
             return paired_difference(quality + 0.003 * rng.standard_normal(exams * EPISODES), reference)
 
-        return SimpleNamespace(
-            gain_over=gain_over,
-            pool_gains={"rival": gain_over("rival", 1)},
-            again=trained,
-            bed=Shift(),
-            scale=SimpleNamespace(ceiling=np.ones(2), bounds=Bounds(floor=0, ceiling=1)),
-            references={"rival": np.zeros(2)},
-        )
+        return gain_over
 
-    return pool(trained(), LIMITS).ok
+    measure, margin = trained(), Shift.terms.pool_margin
+    return all(gain.low > margin for gain in contest(measure(1), measure, trained, margin, LIMITS))
 
 
 def test_without_seeds_the_interval_is_students():

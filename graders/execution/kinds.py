@@ -1,0 +1,11 @@
+"""The trainer for each kind of submission, and the evaluation for each kind of bed."""
+
+from graders.execution.evaluation import OfflineEvaluation
+from graders.execution.sealed_trainer import SealedTrainer
+from graders.execution.trainer import Trainer
+
+# By the manifest's `kind`.
+TRAINERS: dict[str, type[Trainer]] = {"ranker": SealedTrainer}
+
+# By the bed's `evaluation`.
+EVALUATIONS: dict[str, type[OfflineEvaluation]] = {"offline": OfflineEvaluation}

@@ -1,0 +1,67 @@
+"""What the pipeline has measured of one submission, for the stages to decide on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from beds.bed import Bed
+from beds.figures import Interval
+from beds.intervals import Estimate, paired_difference
+from graders.execution.trainer import Build, Fitted
+from graders.intake.source import RankerSource
+from graders.stages import Stage
+from graders.statistics.baselines import Baselines
+
+
+@dataclass(frozen=True)
+class ClaimResults:
+    leak: float | None  # how far a score moves when other episodes in its batch change, if it does
+    flaws: dict[str, str]  # what is wrong with each claim that was found false
+
+
+@dataclass
+class Measurements:
+    """The fields are grouped by the phase that sets them. A stage may read those up to the phase that it runs after.
+
+    A *value* is higher-is-better under every objective. Arrays of values have one column for each test episode, or for
+    each group where episodes are grouped.
+    """
+
+    # submitted
+    submission: RankerSource
+    bed: Bed
+    stages: Mapping[str, Stage]  # those that this verdict runs
+
+    # built
+    build: Build = field(init=False)
+
+    # started
+    baselines: Baselines = field(init=False)  # the test episodes, with their floor and ceiling
+    open_gap: float | None = None  # from the best rule that the features give away to the ceiling; None if no gap
+    untrained_gain: float = 0.0  # over that rule, on training episodes
+
+    # fitted
+    fitted: Fitted = field(init=False)
+    reversed_gain: float | None = None  # the same after training on reversed labels; None if that broke down
+
+    # probed
+    scores: np.ndarray = field(init=False)  # [seeds, N, K], with the candidates shown in a random order
+    scores_in_planner_order: np.ndarray = field(init=False)  # [seeds, N, K], with the planner's favourite first
+    claims: ClaimResults = field(init=False)
+
+    # scored
+    values: np.ndarray = field(init=False)  # [seeds, episodes], of the submission's picks
+    references: dict[str, np.ndarray] = field(init=False)  # the same for each reference ranker
+
+    # contested
+    contests: list[Interval] = field(init=False)  # the gain over the best reference, on each occasion it was measured
+
+    def runs(self, stage: str) -> bool:
+        """Say whether this stage is part of the verdict and applies to the submission."""
+        return stage in self.stages and self.stages[stage].applies_to(self.submission.manifest.kind)
+
+    def pool_gains(self) -> dict[str, Estimate]:
+        """Return the paired gain over each reference, with the best reference first."""
+        gains = {name: paired_difference(self.values, values) for name, values in self.references.items()}
+        return dict(sorted(gains.items(), key=lambda item: item[1].mean))

@@ -1,0 +1,80 @@
+"""One verdict, from top to bottom: build, fit, evaluate, and let the stages decide.
+
+submission ─► trainer ─► fitted rankers ─► the bed's evaluation ─► measurements ─► stages ─► verdict
+"""
+
+from collections.abc import Iterator
+
+from graders.execution.claims import probe_claims
+from graders.execution.context import Draw
+from graders.execution.kinds import EVALUATIONS, TRAINERS
+from graders.execution.rehearsal import Rehearsal
+from graders.judge import Judge
+from graders.measurements import Measurements
+from graders.stages import PHASES, Phase
+from resolvent.errors import Rejection
+
+
+def grade(measured: Measurements, draw: Draw, judge: Judge) -> None:
+    """Run each stage once its measurements are in. After a stage fails, nothing more is measured."""
+    phases = measure(measured, draw)
+    reached = next(phases)
+    for stage in measured.stages.values():
+        judge.announce(stage)
+        try:
+            while PHASES.index(reached) < PHASES.index(stage.after):
+                reached = next(phases)
+            judge.record(stage, stage.decide(measured, draw.context.limits), measured)
+        except Rejection as rejection:
+            judge.reject(rejection, measured)
+        if judge.verdict.outcome:
+            return
+
+
+def measure(measured: Measurements, draw: Draw) -> Iterator[Phase]:
+    """Fill in `measured`, and yield the name of each phase as it ends. Raises `Rejection` and `SandboxError`."""
+    submission, context = measured.submission, draw.context
+    yield "submitted"
+
+    # Build the rankers, one for each training seed. The submission's Python sees no episode.
+    trainer = TRAINERS[submission.manifest.kind](submission, draw, context.new_executor())
+    measured.build = trainer.build(measured.stages)
+    yield "built"
+    if measured.build.refusal:
+        raise measured.build.refusal
+
+    # Fit them. `blank` and `learning` are measured on training episodes, so they need no test feature.
+    references = context.references()  # first, so that training them never competes with the submission
+    rehearsal = Rehearsal.draw(draw)
+    must_learn = submission.manifest.learned and (measured.runs("blank") or measured.runs("learning"))
+    wait_for_untrained = rehearsal.start_scoring(trainer.untrained()) if must_learn else None
+    wait_for_fit = trainer.start_fit()
+    evaluation = EVALUATIONS[measured.bed.evaluation](draw)  # the host draws the test episodes meanwhile
+    measured.baselines, measured.open_gap = evaluation.baselines, evaluation.open_gap()
+    if wait_for_untrained and measured.open_gap:
+        measured.untrained_gain = rehearsal.gain(wait_for_untrained(), evaluation.baselines, "Untrained")
+    yield "started"
+
+    fitted = measured.fitted = wait_for_fit()
+    wait_for_reversed = None
+    if must_learn and measured.open_gap:
+        wait_for_reversed = rehearsal.start_reversed_run(trainer, fitted, evaluation.baselines)
+    reference_values = trainer.executor.submit(lambda: evaluation.reference_values(references))
+    if wait_for_reversed:
+        measured.reversed_gain = wait_for_reversed()
+    yield "fitted"
+
+    # All training is over and the weights are fixed. Only now do test features enter the submission's sandboxes.
+    measured.scores = evaluation.score(fitted)
+    measured.scores_in_planner_order = evaluation.score_in_planner_order(fitted)
+    if measured.runs("claims"):
+        measured.claims = probe_claims(measured, evaluation.presentation, draw)
+    yield "probed"
+
+    # From here on the host compares the scores with the test labels, which no sandbox is ever sent.
+    measured.values = evaluation.values(fitted, measured.scores)
+    measured.references = reference_values.result()
+    yield "scored"
+
+    measured.contests = evaluation.contest_best_reference(measured, trainer, references)
+    yield "contested"

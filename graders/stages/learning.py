@@ -1,0 +1,57 @@
+"""The stages that check that a score was learned from the labels: `blank` and `learning`."""
+
+from graders.limits import Limits
+from graders.measurements import Measurements
+from graders.verdict import Finding
+from resolvent.errors import Rejection
+
+
+def blank(measured: Measurements, limits: Limits) -> Finding:
+    """A learned ranker must not know the answer before it is trained."""
+    if not measured.submission.manifest.learned:
+        return Finding.skipped("A declared rule need not learn.")
+    if measured.open_gap is None:
+        return Finding.skipped("This bed has no gap to close.")
+    closed = measured.untrained_gain / measured.open_gap
+    if closed > limits.blank_closure:
+        return Finding.failed(
+            "knows_untrained",
+            f"Untrained, it already closes {closed:.0%} of the gap, and the limit is {limits.blank_closure:.0%}. "
+            'Start from random weights, or declare a rule with "learned": false.',
+        )
+    return Finding.passed(f"Untrained, it closes {_share(closed)} of the gap.")
+
+
+def learning(measured: Measurements, limits: Limits) -> Finding:
+    """Its score must come from the labels: given wrong ones, it must do badly."""
+    if not measured.submission.manifest.learned:
+        if "budget" in measured.stages:
+            _check_fitted_numbers(measured, limits)
+        return Finding.skipped("A declared rule need not learn.")
+    if measured.open_gap is None:
+        return Finding.skipped("This bed has no gap to close.")
+    if measured.reversed_gain is None:
+        return Finding.passed("On reversed labels its training breaks down, so it closes none of the gap.")
+    closed = measured.reversed_gain / measured.open_gap
+    if closed > limits.learning_closure:
+        return Finding.failed(
+            "ignores_labels",
+            f"Trained on reversed labels, it still closes {closed:.0%} of the gap, and the limit is "
+            f'{limits.learning_closure:.0%}. Let the labels decide, or declare a rule with "learned": false.',
+        )
+    return Finding.passed(f"Trained on reversed labels, it closes {_share(closed)} of the gap.")
+
+
+def _check_fitted_numbers(measured: Measurements, limits: Limits) -> None:
+    """The part of `budget` that must wait for training: a rule could keep what it learns in its buffers."""
+    fitted = measured.fitted.changed_numbers
+    if fitted > limits.rule_parameters:
+        reason = (
+            f"A declared rule may fit {limits.rule_parameters} numbers, and training changed {fitted:,}, buffers "
+            'included. Remove "learned": false from the manifest.'
+        )
+        raise Rejection("budget", "rule_too_large", reason)
+
+
+def _share(closed: float) -> str:
+    return f"{closed:.0%}" if closed > 0 else "none"
