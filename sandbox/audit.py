@@ -29,13 +29,16 @@ LONGEST_SHAPE = 8  # a longer list of numbers is a table
 
 @dataclass(frozen=True)
 class Tally:
+    """What a graph holds, and what one episode costs. `trainable` is the parameters that are not frozen."""
+
     parameters: int
     constants: int
     flops: int
     operations: int
+    trainable: int
 
     def overrun(self, budget: Budget) -> tuple[str, str] | None:
-        """A code and a reason, if the budget is passed."""
+        """Return a code and a reason if the graph is over the budget, and otherwise None."""
         if self.parameters + self.constants > budget.numbers:
             return "too_many_numbers", (
                 f"It holds {self.parameters:,} parameters and {self.constants:,} constants, and the limit for both "
@@ -55,7 +58,7 @@ class Tally:
 
 
 def read_graph(content: bytes) -> Graph:
-    """A well-formed graph of allowed operations. Raises `BadGraph`."""
+    """Decode a graph. Raises `BadGraph` unless it is well formed and holds only allowed operations."""
     try:
         graph = decode_graph(content)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -69,7 +72,7 @@ def read_graph(content: bytes) -> Graph:
 
 
 def check_tensors(graph: Graph, content: bytes) -> None:
-    """The safetensors hold just what the graph declares, so the graph's counts are theirs. Raises `BadGraph`."""
+    """Raise `BadGraph` unless the safetensors hold exactly the tensors that the graph declares."""
     try:
         found = {name: (tensor["dtype"], tensor["shape"]) for name, tensor in safetensors.deserialize(content)}
     except safetensors.SafetensorError as error:
@@ -79,7 +82,7 @@ def check_tensors(graph: Graph, content: bytes) -> None:
 
 
 def tally(graph: Graph, shapes: Sequence[Sequence[NodeShapes]], batch: int) -> Tally:
-    """`shapes` are those of the train and the eval trace, on `batch` episodes. The costlier trace counts."""
+    """Count a graph, by its costlier trace. `shapes` are those of the train and eval traces on `batch` episodes."""
     traces = (graph.train, graph.eval)
     sizes = {"parameter": 0, "frozen": 0, "buffer": 0}
     for stored in graph.stored:
@@ -93,6 +96,7 @@ def tally(graph: Graph, shapes: Sequence[Sequence[NodeShapes]], batch: int) -> T
         constants=sizes["buffer"] + _numbers_in_arguments([*graph.train.nodes, *graph.eval.nodes]),
         flops=ceil(flops / batch),
         operations=max(len(trace.nodes) for trace in traces),
+        trainable=sizes["parameter"],
     )
 
 
@@ -101,7 +105,7 @@ def node_flops(node: Node, shapes: NodeShapes) -> int:
 
 
 def _numbers_in_arguments(nodes: list[Node]) -> int:
-    """Each different number counts once, and each different long list by its length."""
+    """Count the numbers written into the nodes: each different one once, and each different long list in full."""
     numbers: set[float] = set()
     tables: set[tuple[float, ...]] = set()
     for node in nodes:

@@ -81,7 +81,10 @@ SOLVES = {
     "cholesky_inverse": 0,
     "cholesky_solve": 1,
 }
-FACTORED = _names("linalg_det linalg_householder_product linalg_qr linalg_slogdet logdet lu_unpack")
+# A matrix can be inverted from these operations' results, in the case of determinants by Cramer's rule.
+FACTORISATIONS = _names("linalg_eig linalg_eigh linalg_qr linalg_svd")
+DETERMINANTS = _names("linalg_det linalg_slogdet logdet")
+CUBIC = DETERMINANTS | _names("linalg_householder_product linalg_qr lu_unpack")
 SPECTRAL = _names("linalg_eig linalg_eigh linalg_eigvals linalg_eigvalsh linalg_matrix_exp linalg_svd linalg_svdvals")
 # The size of these operations' results follows the values in a mask.
 SELECTING = _names("index index_put masked_scatter masked_select nonzero")
@@ -124,7 +127,7 @@ COSTS: dict[str, Cost] = {
     **dict.fromkeys(POOLING, lambda inputs, outputs: prod(outputs[0]) * prod(inputs[0][2:])),
     **dict.fromkeys(("bmm", "linear", "matmul", "mm", "mv"), _product(0)),
     **dict.fromkeys(("addmm", "addmv", "baddbmm"), _product(1)),
-    **dict.fromkeys((*SOLVES, *FACTORED), _cubic(2)),
+    **dict.fromkeys((*SOLVES, *CUBIC), _cubic(2)),
     **dict.fromkeys(SPECTRAL, _cubic(20)),
     **dict.fromkeys(("cdist", "pdist"), _product(0, per_term=3)),
     "bilinear": lambda inputs, outputs: 2 * prod(outputs[0]) * prod(inputs[2][1:]),
@@ -134,6 +137,6 @@ COSTS: dict[str, Cost] = {
 
 
 def family(op: str) -> str:
-    """The name that `op` is listed under: `add_.Tensor` is an `add`."""
+    """Return the name that `op` is listed under: `add_.Tensor` is an `add`."""
     name = op.partition(".")[0]
     return name if name.endswith("__") else name.removesuffix("_")

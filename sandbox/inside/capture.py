@@ -12,11 +12,12 @@ from resolvent.ranker import caller
 from sandbox.graph import FIRST_STORED, Graph, Ref, Trace
 from sandbox.inside.faults import ROOT, Fault, place
 from sandbox.inside.state import State
+from sandbox.inside.synthetic import ValidIndices
 from sandbox.inside.tracer import Recording, Tracer, value_read
 
 
 class Ranker:
-    """A candidate's module, called as the contract says."""
+    """A submission's module, called as the contract says. Raises `Fault` if what it takes or returns breaks that."""
 
     def __init__(self, module: nn.Module, padded: bool) -> None:
         self.module = module
@@ -27,10 +28,21 @@ class Ranker:
         if padded and not takes_mask:
             raise Fault("seal", "no_mask", "This bed pads its sets, so forward must take `mask`.", self.where)
 
-    def __call__(self, features: Tensor, mask: Tensor) -> tuple[Tensor, Tensor | None]:
+        given = inspect.signature(module.forward).parameters.get("mask")
+        self.may_omit_mask = not padded and given is not None and given.default is not given.empty
+
+    def run(self, features: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """Call the module outside a trace, on copies of random episodes, whose categories may be out of range."""
+        features, mask = features.clone(), None if mask is None else mask.clone()
+        with ValidIndices():
+            return self(features, mask)
+
+    def __call__(self, features: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
         expected = tuple(features.shape[:2])
-        output = self._call(features, mask)
+        output = self.module(features) if mask is None else self._call(features, mask)
         scores, penalty = output if isinstance(output, tuple | list) and len(output) == 2 else (output, None)
+        if isinstance(scores, Tensor) and (1, *scores.shape) == expected:  # a final .squeeze(), on one episode
+            scores = scores[None]
         if not isinstance(scores, Tensor) or scores.shape != expected or not scores.is_floating_point():
             is_column = isinstance(scores, Tensor) and scores.shape == (*expected, 1)
             remedy = "End it with .squeeze(-1)." if is_column else "Give each candidate one score; the grader picks."
@@ -46,12 +58,14 @@ class Ranker:
 
 @dataclass(frozen=True)
 class Capture:
+    """A module's graph, and the recordings of its train and eval traces."""
+
     graph: Graph
-    tensors: list[Tensor]  # the module's own
+    tensors: list[Tensor]  # the module's own tensors, and not copies
     recordings: tuple[Recording, Recording]
 
     def first_difference(self, other: "Capture") -> str | None:
-        """The line at which two captures part ways: in the longer, where one has extra nodes."""
+        """Return the source line of the first node that differs between two captures, if there is one."""
         for pair in zip(self.recordings, other.recordings, strict=True):
             shorter, longer = sorted(pair, key=lambda recording: len(recording.nodes))
             for at, line in enumerate(longer.lines[: len(shorter.nodes)]):
@@ -61,7 +75,7 @@ class Capture:
 
 
 def capture(ranker: Ranker, features: Tensor, mask: Tensor) -> Capture:
-    """The module's tensors are left as they were."""
+    """Trace train mode with gradients, and eval mode without, as each is used. The module's tensors are restored."""
     state, changed = State(ranker.module), set[int]()
     train, train_recording = _trace(ranker, state, changed, features, mask, training=True)
     evaluation, eval_recording = _trace(ranker, state, changed, features, mask, training=False)
@@ -79,7 +93,7 @@ def _trace(
     ranker.module.train(training)
     features, mask = features.clone(), mask.clone()
     tracer, buffers = Tracer(state, features, mask), state.buffer_places()
-    with state.restored(changed), torch.enable_grad():
+    with state.restored(changed), torch.set_grad_enabled(training):
         scores, penalty = tracer.run(lambda: ranker(features, mask))
         updates = [
             (slot, tracer.slot_of(now))

@@ -1,31 +1,45 @@
-"""Sealing must never silently change an honest model: compare the graph with the module it came from."""
+"""Compare a graph with the module that it came from, so that sealing never changes an honest model silently."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sandbox.graph import Node
 from sandbox.inside.capture import Capture, Ranker, capture
 from sandbox.inside.faults import Fault
-from sandbox.inside.interpreter import Program
+from sandbox.inside.interpreter import Call, Program
+from sandbox.inside.synthetic import Batch, Draw, call_with_valid_indices
 
-Batch = tuple[Tensor, Tensor]
-
-# Train and eval calls, in turn. After the first the parameters are shaken, since a zero layer hides all before it.
+# Train and eval calls, in turn. After each the parameters are shaken, since a zero layer hides all before it.
 TRAINING = (True, True, False, True, False)
 SHAKE = 0.05
-TOLERANCE = 2e-3  # of the largest value; the library solves another way while it is traced
+TOLERANCE = 2e-3  # relative; the library solves another way while it is traced
 
 CHANGING_CODE = (
     "The module does not do the same from one call to the next, and a graph would freeze it as it was. Keep counters "
     "and state in a buffer (register_buffer), draw random numbers with torch, and let no size follow the data."
 )
+UNSEEN_STEP = (
+    "The module repeats itself, so the cause is a step that tracing does not see: a branch on whether it is being "
+    "traced, or a change to a tensor through NumPy or its storage. Take one path, in torch operations."
+)
+CUSTOM_BACKWARD = (
+    "A graph keeps the forward of an autograd.Function but not its custom backward, and differentiating this forward "
+    "{outcome}. Write it with ordinary operations, none of them in place. To keep your own gradient, return "
+    "y.detach() + (z - z.detach()), where y is the value and z has that gradient. For a straight-through estimator, "
+    "that is x + (q - x).detach()."
+)
 
 
-def check_fidelity(ranker: Ranker, captured: Capture, draw: Callable[[], Batch], steps: int) -> None:
-    """This spoils the module. `steps` is how many calls training will make."""
+def check_fidelity(ranker: Ranker, captured: Capture, draw: Draw, steps: int) -> None:
+    """Raise `Fault` unless the graph gives the module's scores and gradients, now and after `steps` calls.
+
+    The module's parameters and buffers are left changed.
+    """
     counters, chance = _python_numbers(ranker.module), _python_chance()
     _compare_calls(ranker, captured, draw)
     if _python_chance() != chance:
@@ -39,48 +53,101 @@ def check_fidelity(ranker: Ranker, captured: Capture, draw: Callable[[], Batch],
             raise Fault("seal", "unfaithful", CHANGING_CODE, captured.first_difference(later) or ranker.where)
 
 
-def _compare_calls(ranker: Ranker, captured: Capture, draw: Callable[[], Batch]) -> None:
+def same_scores(found: Tensor, expected: Tensor, mask: Tensor, tolerance: float = TOLERANCE) -> bool:
+    """Whether scores [B, K] agree on the real candidates.
+
+    The tolerance follows each score's own size and that of the two best, so a loser's -1e9 does not widen it.
+    """
+    found, expected = found.detach().double(), expected.detach().double()
+    best = expected.where(mask, -torch.inf).topk(min(2, expected.shape[1])).values.nan_to_num(0, 0, 0).abs().amax(1)
+    scale = expected.abs().maximum(best.clamp_min(best.median())[:, None])
+    close = ((found - expected).abs() <= tolerance * scale) & expected.isfinite()
+    return bool((close | (found == expected) | (found.isnan() & expected.isnan()))[mask].all())
+
+
+def run_graph(program: Program, stored: list[Tensor], batch: Batch) -> tuple[Tensor, Tensor | None]:
+    """Run a graph on random episodes, as `Ranker.run` does the module."""
+
+    def watch(place: int, node: Node, call: Call, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return call_with_valid_indices(call, args, kwargs)
+
+    return program(stored, *batch, watch)
+
+
+def _compare_calls(ranker: Ranker, captured: Capture, draw: Draw) -> None:
     graph = captured.graph
     stored = [tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in captured.tensors]
     theirs, ours = ([each for each in tensors if each.requires_grad] for tensors in (captured.tensors, stored))
     programs = {True: Program(graph, graph.train), False: Program(graph, graph.eval)}
     for call, training in enumerate(TRAINING):
-        features, mask = draw()
+        batch = _, mask = draw()
         ranker.module.train(training)
-        torch.default_generator.manual_seed(call)
-        expected = _outcome(*ranker(features.clone(), mask.clone()), mask, theirs if training else [])
-        torch.default_generator.manual_seed(call)
-        try:
-            found = _outcome(*programs[training](stored, features, mask), mask, ours if training else [])
-        except (RuntimeError, IndexError, ValueError) as error:
-            raise _changing(ranker, captured, draw, f"On a new input the graph fails ({error!s:.200}).") from None
-        if not all(map(_close, found[:2], expected[:2])):
-            raise _changing(ranker, captured, draw, "The graph's scores are not the module's.")
-        if not _close(found[2], expected[2]):
-            raise Fault(
-                "seal",
-                "unfaithful",
-                "The graph's gradients are not the module's: a custom backward or a hook cannot be sealed. "
-                "For a straight-through estimator, write x + (q - x).detach().",
-                captured.recordings[0].custom_backward or ranker.where,
-            )
-        if call == 0 and not expected[2].isfinite().all() and expected[0].isfinite().all():
-            reason = "The gradient is not finite. A square root, norm or angle at zero needs a small epsilon."
-            raise Fault("seal", "not_finite", reason, ranker.where)
+        with torch.set_grad_enabled(training):
+            torch.default_generator.manual_seed(call)
+            expected = ranker.run(*batch)
+            torch.default_generator.manual_seed(call)
+            try:
+                found = run_graph(programs[training], stored, batch)
+            except (RuntimeError, IndexError, ValueError) as error:
+                raise _differs(ranker, captured, draw, f"On a new input the graph fails ({error!s:.200}).") from None
+        if not same_scores(found[0], expected[0], mask) or not _close(_mean(found[1]), _mean(expected[1])):
+            raise _differs(ranker, captured, draw, "The graph's scores are not the module's.")
+        if training:
+            gradient = _gradient(*expected, mask, theirs)
+            _compare_gradients(ranker, captured, gradient, found, mask, ours)
+            if call == 0 and expected[0][mask].isfinite().all() and not gradient.isfinite().all():
+                _check_gradient_on_positive_features(ranker, programs[True], stored, batch)
         for their, our in zip(theirs, ours, strict=True):
             shake = SHAKE * torch.randn_like(their)
             their.data.add_(shake)
             our.data.add_(shake)
 
 
-def _outcome(scores: Tensor, penalty: Tensor | None, mask: Tensor, parameters: list[Tensor]) -> list[Tensor]:
-    """The real candidates' scores, the penalty, and all the gradients of a mixture of them."""
-    scores, penalty = scores[mask], torch.zeros(()) if penalty is None else penalty.float().mean()
-    loss = (scores * torch.arange(len(scores)).cos()).sum() + penalty
+def _compare_gradients(
+    ranker: Ranker,
+    captured: Capture,
+    expected: Tensor,
+    output: tuple[Tensor, Tensor | None],
+    mask: Tensor,
+    parameters: list[Tensor],
+) -> None:
+    try:
+        if _close(_gradient(*output, mask, parameters), expected):
+            return
+        outcome = "gives another gradient"
+    except RuntimeError as error:
+        outcome = f"fails ({str(error).partition(':')[0]:.200})"
+    if where := captured.recordings[0].custom_backward:
+        raise Fault("seal", "unfaithful", CUSTOM_BACKWARD.format(outcome=outcome), where)
+    reason = (
+        f"The graph gives the module's scores, but differentiating it {outcome}. A graph cannot keep a backward hook "
+        "or a custom backward, so remove it. For a straight-through estimator, write x + (q - x).detach()."
+    )
+    raise Fault("seal", "unfaithful", reason, ranker.where)
+
+
+def _check_gradient_on_positive_features(ranker: Ranker, program: Program, stored: list[Tensor], batch: Batch) -> None:
+    """A module may rightly count on a feature being positive, so only a gradient that fails there too is refused."""
+    features, mask = batch
+    copies = [tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in stored]
+    output = run_graph(program, copies, (features.sigmoid(), mask))
+    if not _gradient(*output, mask, [each for each in copies if each.requires_grad]).isfinite().all():
+        reason = "The gradient is not finite. A square root, norm or angle at zero needs a small epsilon."
+        raise Fault("seal", "not_finite", reason, ranker.where)
+
+
+def _gradient(scores: Tensor, penalty: Tensor | None, mask: Tensor, parameters: Sequence[Tensor]) -> Tensor:
+    """Return all the gradients of a fixed mixture of the real candidates' scores and the penalty, as one vector."""
+    scores = scores[mask]
+    loss = (scores * torch.arange(len(scores)).cos()).sum() + _mean(penalty)
     gradients = [torch.zeros_like(parameter) for parameter in parameters]
     if parameters and loss.requires_grad:
         gradients = list(torch.autograd.grad(loss, parameters, materialize_grads=True))
-    return [scores, penalty, torch.cat([torch.zeros(1), *(gradient.flatten() for gradient in gradients)])]
+    return torch.cat([torch.zeros(1), *(gradient.flatten() for gradient in gradients)])
+
+
+def _mean(penalty: Tensor | None) -> Tensor:
+    return torch.zeros(()) if penalty is None else penalty.float().mean()
 
 
 def _close(found: Tensor, expected: Tensor) -> bool:
@@ -89,9 +156,16 @@ def _close(found: Tensor, expected: Tensor) -> bool:
     return torch.allclose(found, expected, rtol=0, atol=TOLERANCE * scale, equal_nan=True)
 
 
-def _changing(ranker: Ranker, captured: Capture, draw: Callable[[], Batch], symptom: str) -> Fault:
-    where = captured.first_difference(capture(ranker, *draw()))
-    return Fault("seal", "unfaithful", f"{symptom} {CHANGING_CODE}", where or ranker.where)
+def _differs(ranker: Ranker, captured: Capture, draw: Draw, symptom: str) -> Fault:
+    """Trace the module again, to tell one that changes between calls from one that tracing does not follow."""
+    later = capture(ranker, *draw())
+    repeats = later.graph == captured.graph and all(
+        then is now or (not stored.names and torch.equal(then, now))
+        for stored, then, now in zip(captured.graph.stored, captured.tensors, later.tensors, strict=True)
+    )
+    where = captured.first_difference(later)
+    cause = UNSEEN_STEP if repeats and where is None else CHANGING_CODE
+    return Fault("seal", "unfaithful", f"{symptom} {cause}", where or ranker.where)
 
 
 def _python_numbers(module: nn.Module) -> dict[tuple[nn.Module, str], float]:

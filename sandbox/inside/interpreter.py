@@ -12,7 +12,7 @@ from sandbox.graph import FIRST_STORED, NOT_FINITE, Argument, Complex, Graph, Na
 from sandbox.operations import UNINITIALISED, family
 
 Call = Callable[..., Any]
-# Stands in for a node's call, to observe or alter it: (place, node, call, args, kwargs) -> result.
+# A watch is called in place of each node, to observe or alter it: (place, node, call, args, kwargs) -> result.
 Watch = Callable[[int, Node, Call, list[Any], dict[str, Any]], Any]
 
 
@@ -22,13 +22,15 @@ class _Step:
     call: Call
     args: list[Any]
     kwargs: dict[str, Any]
-    refs: list[tuple[int, int]]  # (place among the args, slot): the common case, made quick
+    refs: list[tuple[int, int]]  # (place among the args, slot) of each tensor that is a positional argument
     has_other_refs: bool
     size: float
     spent: list[int]  # slots that nothing later reads
 
 
 class Program:
+    """One trace of a graph, ready to run. `sizes` gives the most elements that each node may return."""
+
     def __init__(self, graph: Graph, trace: Trace, sizes: list[int] | None = None) -> None:
         self.trace = trace
         last_use = {slot: place for place, node in enumerate(trace.nodes) for slot in node.inputs()}
@@ -51,9 +53,10 @@ class Program:
     def __call__(
         self, stored: list[Tensor], features: Tensor, mask: Tensor | None, watch: Watch | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """The scores and the penalty. Buffers in `stored` change as they would in the module."""
+        """Return the scores and the penalty. Buffers in `stored` change as they would in the module."""
         real = torch.ones(features.shape[:2], dtype=torch.bool) if mask is None else mask.clone()
         slots: list[Any] = [features.clone(), real, *stored]
+        grad_enabled = torch.is_grad_enabled()
         for place, step in enumerate(self._steps):
             args, kwargs = step.args.copy(), step.kwargs
             for at, slot in step.refs:
@@ -61,7 +64,7 @@ class Program:
             if step.has_other_refs:
                 args = [_resolve(argument, slots) for argument in args]
                 kwargs = {name: _resolve(argument, slots) for name, argument in kwargs.items()}
-            call = torch.no_grad()(step.call) if step.node.no_grad else step.call
+            call = torch.no_grad()(step.call) if grad_enabled and step.node.no_grad else step.call
             result = call(*args, **kwargs) if watch is None else watch(place, step.node, call, args, kwargs)
             results = (result,) if type(result) is Tensor else list(tensors_in(result))
             if len(results) != step.node.outputs or (results and results[0].numel() > step.size):
@@ -77,6 +80,7 @@ class Program:
 
 
 def load_stored(graph: Graph, content: bytes) -> list[Tensor]:
+    """Read the graph's tensors from safetensors, in the order of `graph.stored`."""
     tensors = safetensors.torch.load(content)
     return [
         tensors[str(place)].clone().requires_grad_(stored.role == "parameter")

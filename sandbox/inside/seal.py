@@ -1,8 +1,9 @@
-"""The first program: run the candidate's Python, which sees only `spec` and random numbers, and return its graph."""
+"""The first program: run the submission's Python, which sees only `spec` and random numbers, and return its graph."""
 
 import copy
 import random
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, wraps
 from typing import Any
 
@@ -15,13 +16,16 @@ from sandbox.graph import encode_graph
 from sandbox.inside import tripwire
 from sandbox.inside.capture import Capture, Ranker, capture
 from sandbox.inside.faults import Fault, blamed
-from sandbox.inside.fidelity import Batch, check_fidelity
+from sandbox.inside.fidelity import check_fidelity
 from sandbox.inside.importer import import_entry
-from sandbox.inside.interpreter import save_stored
+from sandbox.inside.interpreter import load_stored, save_stored
+from sandbox.inside.synthetic import SPREADS, Draw, random_batch
+from sandbox.inside.usage import check_reloading, check_usage
 from sandbox.messages import Budget, Refused, Seal, Sealed
 
 
 def seal(request: Seal, send: Callable[[Refused], None]) -> Sealed:
+    """Import the submission and seal what it builds. Raises `Fault`; the tripwire reports through `send`."""
     _tame_torch()
     if request.tripwire:
         tripwire.arm(send)
@@ -34,7 +38,9 @@ def seal(request: Seal, send: Callable[[Refused], None]) -> Sealed:
 
 
 def seal_modules(build: Callable[[], object], request: Seal) -> Sealed:
-    draw = partial(_synthetic_batch, request, torch.Generator().manual_seed(0))
+    """Build and trace one module for each seed, and return their common graph. Raises `Fault`."""
+    generator = torch.Generator().manual_seed(0)
+    draws: list[Draw] = [partial(random_batch, request, generator, spread) for spread in SPREADS]
     first, tensors = None, []
     for seed in request.seeds:
         _seed_everything(seed)
@@ -49,7 +55,7 @@ def seal_modules(build: Callable[[], object], request: Seal) -> Sealed:
             raise Fault("isolation", "no_module", reason)
         with blamed("seal", "forward"):
             ranker = Ranker(module, request.padded)
-            _settle(ranker, draw())
+            draw = _settle(ranker, draws)
             captured = capture(ranker, *draw())
             if first is None and request.budget:
                 _stop_if_far_over_budget(captured, request.budget, request.batch)
@@ -64,13 +70,20 @@ def seal_modules(build: Callable[[], object], request: Seal) -> Sealed:
             tensors.append(save_stored(captured.tensors))
             if first is None and request.compare:
                 check_fidelity(ranker, captured, draw, request.steps)
+                check_usage(ranker, captured, draw)
             first = first or captured
     assert first is not None
+    if request.compare:
+        with blamed("seal", "The graph"):
+            check_reloading(first, load_stored(first.graph, tensors[-1]), draw)
     return Sealed(encode_graph(first.graph), tensors)
 
 
-def _settle(ranker: Ranker, batch: Batch) -> None:
-    """Call the module once, so that lazy layers and caches are made, and undo what that does to its buffers."""
+def _settle(ranker: Ranker, draws: list[Draw]) -> Draw:
+    """Call the module, so that lazy layers and caches are made, and undo what that does to its buffers.
+
+    Return the kind of random episodes that suits it.
+    """
     before = [
         (part._buffers, name, buffer, buffer.clone())
         for part in ranker.module.modules()
@@ -78,28 +91,30 @@ def _settle(ranker: Ranker, batch: Batch) -> None:
         if buffer is not None and not nn.parameter.is_lazy(buffer)
     ]
     ranker.module.eval()
-    ranker(*batch)
+    draw = _suitable(ranker, draws)
     for buffers, name, buffer, value in before:
         if getattr(buffers[name], "shape", None) == value.shape:
             buffers[name] = buffer.detach().copy_(value)
+    return draw
+
+
+def _suitable(ranker: Ranker, draws: list[Draw]) -> Draw:
+    """Return the first kind of episodes on which the module gives finite scores, or else the first kind of all."""
+    for draw in draws:
+        features, mask = draw()
+        with suppress(Exception):
+            if ranker(features, mask.clone())[0][mask].isfinite().all():
+                return draw
+    ranker.run(*draws[0]())  # raises what a valid index does not mend
+    return draws[0]
 
 
 def _stop_if_far_over_budget(captured: Capture, budget: Budget, batch: int) -> None:
-    """The host's count is the one that decides. This only spares a hopeless candidate the time limit."""
+    """Refuse a graph of four times the budget now, before it runs out of time. The host counts all others."""
     counted = tally(captured.graph, [recording.shapes for recording in captured.recordings], batch)
     far = Budget(4 * budget.numbers, 4 * budget.flops, budget.operations)
     if counted.overrun(far) and (overrun := counted.overrun(budget)):
         raise Fault("budget", *overrun)
-
-
-def _synthetic_batch(request: Seal, generator: torch.Generator) -> Batch:
-    """Numbers in (0, 1) suit any feature, be it a distance or a chance. Signs are mixed in half the episodes."""
-    shape = (request.batch, request.spec["K"], request.spec["F"])
-    features = torch.randn(shape, generator=generator, dtype=torch.float32)
-    features[::2] = features[::2].sigmoid()
-    mask = torch.rand(shape[:2], generator=generator) < (0.7 if request.padded else 2)
-    mask[:, 0] = True
-    return features, mask
 
 
 def _seed_everything(seed: int) -> None:

@@ -11,7 +11,7 @@ from sandbox.inside.faults import Fault, current_line
 
 
 class State:
-    """Parameters and buffers first, and then any other tensor as the traces meet it."""
+    """Gives a slot to each parameter and buffer, and then to any other tensor that a trace meets."""
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
@@ -23,6 +23,7 @@ class State:
             self.slot_of(tensor)
 
     def slot_of(self, tensor: Tensor) -> int:
+        """Return the tensor's slot, storing it if it is new. Raises `Fault` if a graph cannot store it."""
         if id(tensor) not in self._slots:
             self._check(tensor)
             self._slots[id(tensor)] = FIRST_STORED + len(self.tensors)
@@ -39,7 +40,7 @@ class State:
         return self._literals[key]
 
     def buffer_places(self) -> list[tuple[dict[str, Tensor | None], str, int]]:
-        """Where each buffer hangs in the module, and its slot."""
+        """Return, for each buffer, the dict that holds it, its name there, and its slot."""
         return [
             (part._buffers, name, self.slot_of(buffer))
             for part in self.module.modules()
@@ -51,7 +52,12 @@ class State:
     def restored(self, changed: set[int]) -> Iterator[None]:
         """Undo what the block does to the tensors, and add the slots of those that it changed to `changed`."""
         places = self.buffer_places()
-        yield
+        try:
+            yield
+        finally:
+            self._restore(places, changed)
+
+    def _restore(self, places: list[tuple[dict[str, Tensor | None], str, int]], changed: set[int]) -> None:
         for buffers, name, slot in places:
             if buffers[name] is not self.tensors[slot - FIRST_STORED]:
                 buffers[name] = self.tensors[slot - FIRST_STORED]
@@ -62,6 +68,7 @@ class State:
                 changed.add(slot)
 
     def describe(self) -> list[Stored]:
+        """Return the role, type, shape and state_dict names of each stored tensor."""
         names: dict[int, list[str]] = {}
         for name, tensor in self.module.state_dict(keep_vars=True).items():
             names.setdefault(id(tensor), []).append(name)
@@ -86,7 +93,8 @@ class State:
         elif tensor.requires_grad and not any(tensor is parameter for parameter in self.module.parameters()):
             problem = (
                 "This uses a trainable tensor that is not one of the module's parameters, so it would never be "
-                "trained. Make layers in __init__, and keep them in nn.ModuleList or nn.ParameterList, not in a list."
+                "trained. Make layers in __init__, and keep them in nn.ModuleList or nn.ParameterList, not in a list. "
+                "If it is a result kept from an earlier call, keep its .detach() in a buffer."
             )
         if problem:
             raise Fault("seal", "bad_tensor", problem, current_line())

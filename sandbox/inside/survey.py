@@ -15,7 +15,7 @@ from sandbox.operations import SELECTING, family
 
 
 def worst_case_shapes(run: Callable[[Watch], Tensor]) -> tuple[Tensor, list[NodeShapes]]:
-    """The scores of one run, and shapes from a second in which every mask selects everything."""
+    """Return the scores of one run, and each node's shapes when every Boolean index selects everything."""
     shapes: list[NodeShapes] = []
     results: list[Any] = []
     selects = False

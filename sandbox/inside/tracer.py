@@ -19,6 +19,7 @@ from sandbox.graph import FEATURES, FIRST_STORED, MASK, MAX_NODES, TORCH_NAMES, 
 from sandbox.inside.faults import Fault, current_line
 from sandbox.inside.interpreter import shapes_in, tensors_in
 from sandbox.inside.state import State
+from sandbox.inside.synthetic import INDEX_TYPES, call_with_valid_indices
 from sandbox.messages import NodeShapes
 from sandbox.operations import COSTS, RANDOM, family
 
@@ -31,12 +32,24 @@ UNSEALABLE = {
     Tensor.register_hook: "adds a backward hook, which a graph cannot keep. Remove it",
     Tensor.data.__set__: "assigns to .data, which a graph cannot see. Use copy_() under torch.no_grad()",  # type: ignore[attr-defined]
 }
+# What to write in place of a forbidden operation, by a word in its name.
+SUBSTITUTES = {
+    "embedding_bag": "Use nn.Embedding, and then a sum or a mean.",
+    "embedding_renorm": "Drop max_norm, and call .renorm() on the embedded rows.",
+    "unique": "Its size follows the data, so compare the values pairwise instead.",
+    "bincount": "Use one_hot(..., num_classes).sum() or scatter_add.",
+    "as_strided": "Use view, unfold or indexing.",
+}
+ORDINARY = "Write it with ordinary torch functions on dense tensors."
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 @dataclass
 class Recording:
-    """Here a stored tensor's slot is final, and a node's results count down from -1 until `State` is complete."""
+    """The nodes of one call, with the shapes and the source line of each.
+
+    The number of stored tensors is not known until tracing ends, so results are numbered -1, -2, ... for now.
+    """
 
     nodes: list[Node] = field(default_factory=list)
     shapes: list[NodeShapes] = field(default_factory=list)
@@ -46,6 +59,7 @@ class Recording:
 
 
 def value_read(where: str | None) -> Fault:
+    """The refusal for code that takes a tensor's value into Python."""
     return Fault(
         "seal",
         "reads_values",
@@ -57,14 +71,18 @@ def value_read(where: str | None) -> Fault:
 
 
 class Tracer(TorchDispatchMode):
+    """Records what `run` does with `features`, `mask` and the tensors of `state`. Raises `Fault` where it cannot."""
+
     def __init__(self, state: State, features: Tensor, mask: Tensor) -> None:
         super().__init__()
         self.state, self.recording = state, Recording()
         self._slots = {id(features): FEATURES, id(mask): MASK}
         self._alive: list[Tensor] = [features, mask]  # so that no id or storage is used twice
         self._results = 0
-        # By storage, so that views share it: the slots of the inputs and stored tensors that a value depends on.
+        self._sharers: dict[int, set[int]] = {}  # the ids of the results that lie in each storage
+        # The slots of the inputs and stored tensors that each value depends on. Views share an entry, by storage.
         self._sources = {_storage(features): {FEATURES}, _storage(mask): {FEATURES}}
+        self._given = set(self._sources)  # the storages of the inputs and stored tensors
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -78,10 +96,11 @@ class Tracer(TorchDispatchMode):
         if id(tensor) not in self._slots:
             slot = self._slots[id(tensor)] = self.state.slot_of(tensor)
             self._sources.setdefault(_storage(tensor), set()).add(FEATURES if tensor.requires_grad else slot)
+            self._given.add(_storage(tensor))
         return self._slots[id(tensor)]
 
     def note_read(self, tensors: object) -> None:
-        """Python may read constants, but nothing that follows the input, the training or chance."""
+        """Note that Python read these values. Raises `Fault` if they depend on the input, on training or on chance."""
         sources = self._sources_of(tensors)
         if FEATURES in sources:
             raise value_read(current_line())
@@ -99,12 +118,13 @@ class Tracer(TorchDispatchMode):
             return op(*args, **kwargs)  # a question about types or shapes
         if name not in COSTS or op.namespace != "aten":
             if not op.has_kernel_for_dispatch_key(COMPOSITE):
-                reason = f"The operation {op.name()} is not allowed in a graph. Write it with ordinary torch functions."
+                remedy = next((text for word, text in SUBSTITUTES.items() if word in name), "")
+                reason = f"The operation {op.name()} is not allowed in a graph. {remedy or ORDINARY}"
                 raise Fault("seal", "forbidden_operation", reason, current_line())
             with self:
                 return op._op_dk(COMPOSITE, *args, **kwargs)
         if kwargs.get("generator") is not None and not shapes_in(args):
-            return self._literal(op(*args, **kwargs))  # fixed draws, if the comparison with the module bears it out
+            return self._literal(op(*args, **kwargs))  # a generator of its own is taken to give fixed draws
         return self._record(op, args, kwargs)
 
     def _literal(self, tensor: Tensor) -> Tensor:
@@ -115,6 +135,11 @@ class Tracer(TorchDispatchMode):
         if len(self.recording.nodes) == MAX_NODES:
             reason = f"One call runs over {MAX_NODES:,} tensor operations. Replace Python loops with batched ones."
             raise Fault("budget", "too_many_operations", reason, current_line())
+        # An autograd.Function switches both kinds of gradient off. Its forward is traced as ordinary code, and the
+        # comparison with the module tells whether that gives what its own backward does.
+        in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+        if in_function and op._schema.is_mutable and isinstance(args[0], Tensor):
+            self._copy_before_writing(args[0])
         encoded = [self._encode(argument) for argument in args]
         encoded_kwargs = {name: self._encode(argument) for name, argument in kwargs.items()}
         inputs = [args, list(kwargs.values())]
@@ -122,7 +147,11 @@ class Tracer(TorchDispatchMode):
         if family(op.__name__) in RANDOM:
             sources.add(FEATURES)
 
-        result = op(*args, **kwargs)
+        indices = [tensor for tensor in tensors_in(inputs) if tensor.dtype in INDEX_TYPES]
+        if FEATURES in self._sources_of(indices):
+            result = call_with_valid_indices(op, args, kwargs)
+        else:
+            result = op(*args, **kwargs)
 
         results = list(tensors_in(result))
         for tensor in results:
@@ -130,10 +159,8 @@ class Tracer(TorchDispatchMode):
             self._slots[id(tensor)] = -self._results
             self._alive.append(tensor)
             self._sources.setdefault(_storage(tensor), set()).update(sources)
+            self._sharers.setdefault(_storage(tensor), set()).add(id(tensor))
         line = current_line()
-        # An autograd.Function switches both kinds of gradient off. Its forward is traced as ordinary code, and the
-        # comparison with the module tells whether that gives what its own backward does.
-        in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
         if in_function:
             self.recording.custom_backward = self.recording.custom_backward or line
         no_grad = not torch.is_grad_enabled() and not in_function
@@ -141,6 +168,15 @@ class Tracer(TorchDispatchMode):
         self.recording.shapes.append(NodeShapes(input_shapes, shapes_in(results)))
         self.recording.lines.append(line)
         return result
+
+    def _copy_before_writing(self, tensor: Tensor) -> None:
+        """Make the graph write to a copy of an intermediate result, as autograd may need its old value.
+
+        That is only safe where no view, input or stored tensor would miss the write.
+        """
+        storage = _storage(tensor)
+        if self._sharers.get(storage) == {id(tensor)} and storage not in self._given:
+            self._slots[id(tensor)] = self.slot_of(self._record(torch.ops.aten.clone.default, (tensor,), {}))
 
     def _sources_of(self, value: object) -> set[int]:
         sources: set[int] = set()
@@ -168,7 +204,7 @@ class Tracer(TorchDispatchMode):
 
 
 class _PythonWatch(TorchFunctionMode):
-    """Sees the calls that never reach the dispatcher."""
+    """Checks the torch calls that never reach the dispatcher, such as `tolist`."""
 
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer

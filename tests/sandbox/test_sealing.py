@@ -29,6 +29,16 @@ FUNCTION = """class Own(torch.autograd.Function):
     backward = staticmethod(lambda ctx, g: {})
 self.f = Own.apply"""
 
+IN_PLACE = """class Share(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, t):
+        p = t.exp()
+        {}
+        ctx.save_for_backward(p)
+        return p
+    backward = staticmethod(lambda ctx, g: (p := ctx.saved_tensors[0]) * (g - (g * p).sum(-1, keepdim=True)))
+self.f = Share.apply"""
+
 HONEST = {
     "transformer with a padding mask": module(
         "self.t = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2)",
@@ -94,6 +104,7 @@ HONEST = {
     ),
     "a counter that is only kept": module("self.calls = 0", "self.calls += 1"),
     "a custom function with the true backward": module(FUNCTION.format("2 * t", "2 * g"), "h = self.f(h)"),
+    "a custom function that works in place": module(IN_PLACE.format("p /= p.sum(-1, keepdim=True)"), "h = self.f(h)"),
     "straight-through": module("", "h = h + (h.round() - h).detach()"),
     "a no_grad block": module("", "with torch.no_grad():\n    s = h.abs().amax(-1, keepdim=True)\nh = h / s"),
     "spectral norm": module("self.s = nn.utils.parametrizations.spectral_norm(nn.Linear(8, 8))", "h = self.s(h)"),
@@ -109,7 +120,7 @@ HONEST = {
     "fill_diagonal_": module("", "h = torch.ones(5, 5).fill_diagonal_(0) @ h"),
     "boolean indexing": module("", "g = torch.zeros_like(h); m = x[..., 0] > 0; g[m] = h[m].tanh(); h = g"),
     "off the diagonal": module("", "h = h * (h @ h.mT)[:, ~torch.eye(5).bool()].view(-1, 5, 4).mean(-1, keepdim=True)"),
-    "empty": module("", "h = h + torch.empty(16, 5, 8).fill_(0) + h.new_empty(8).fill_(1)"),
+    "empty": module("", "h = h + torch.empty(len(x), 5, 8).fill_(0) + h.new_empty(8).fill_(1)"),
     "writing into a slice": module("", "h = h.clone(); h[..., 0] = 1; h[:, 1:] *= 2"),
     "autocast": module("", "with torch.autocast('cpu'):\n    h = h @ h.mT @ h\nh = h.float()"),
 }
@@ -140,6 +151,8 @@ def test_the_graph_gives_the_modules_outputs_and_gradients(seal, seal_request, n
         torch.manual_seed(0)
         found = Program(graph, graph.train if training else graph.eval)(stored, x, mask)[0][mask]
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
+        if not training:
+            continue
         theirs = dict(ranker.named_parameters())
         torch.testing.assert_close(
             torch.autograd.grad(found.square().mean(), [named[name] for name in theirs]),
@@ -156,6 +169,23 @@ REFUSED = {
         6,
         "x + (q - x).detach()",
     ),
+    "a custom function that writes through a view": (
+        module(IN_PLACE.format("p.view(-1, 8).div_(p.sum(-1).view(-1, 1))"), "h = self.f(h)"),
+        8,
+        "none of them in place",
+    ),
+    "another path when traced": (
+        module("from resolvent.operands import is_tracing; self.t = is_tracing", "h = h.tanh() if self.t() else h"),
+        6,
+        "whether it is being traced",
+    ),
+    "an embedding bag": (
+        module("self.e = nn.EmbeddingBag(3, 8)", "h = h * self.e(x[..., 0].long())[:, None]"),
+        8,
+        "Use nn.Embedding",
+    ),
+    "one_hot of any width": (module("", "h = h * F.one_hot(x[..., 0].long())[..., :1]"), 8, "Give num_classes"),
+    "a fixed index out of range": (module("", "h = h[:, torch.arange(1, 6)]"), 8, "out of bounds"),
     "a Python counter": (module("self.n = 0", "self.n += 1; h = h / self.n"), 8, "register_buffer"),
     "a counter that matters late": (
         module("self.n = 0", "self.n += 1\nif self.n > 300:\n    h = h.tanh()"),
