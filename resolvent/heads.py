@@ -1,8 +1,15 @@
-"""Learned rankers. Each encodes a candidate to h, mixes the set to m, and scores the candidate from (h, m)."""
+"""Learned rankers. Each encodes a candidate to h, mixes the set to m, and scores the candidate from h and m.
+
+Every head takes `features`, the size F of a candidate's features, and `width`, the size of h. It raises `ValueError`
+for a size that is not a positive whole number. `Ranker` describes how a head is called.
+
+The layer that reads (h, m) is kept in two halves, `own` and `mixed`, so that a head whose m has few distinct rows can
+apply `mixed` to those rows alone. Saved weights depend on the layers' names, and seeded ones on their order.
+"""
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.nn.functional import gelu
 
 from resolvent.layers import Linear, TransformerLayer, mlp
 from resolvent.operands import check_count, drop_rows, is_tracing
@@ -10,128 +17,136 @@ from resolvent.ranker import Ranker
 from resolvent.reads import through_hubs
 from resolvent.solver import Coupling, Read
 
-LARGEST_GAIN = 0.99
+LARGEST_GAIN = 0.99  # (I − gW)⁻¹ has a pole at g = 1, which training must not be able to reach
 
 
-class _Head(Ranker):
-    def __init__(self, features: int, width: int) -> None:
+class Pointwise(Ranker):
+    """Scores each candidate alone: m = h. This is the control that a set head must beat."""
+
+    def __init__(self, features: int, width: int = 32) -> None:
         super().__init__(features)
         check_count("width", width)
         self.encode = mlp(features, width, width)
-
-
-class Pointwise(_Head):
-    """m = h: each candidate is scored alone. This is the control that a set head must beat."""
-
-    def __init__(self, features: int, width: int = 32) -> None:
-        super().__init__(features, width)
         self.read = mlp(width, width, 1)
 
     def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
         return self.read(self.encode(x)).squeeze(-1)
 
 
-class SetTransformer(_Head):
-    """m is h after `layers` pre-norm Transformer layers, with no positions."""
+class DeepSets(Ranker):
+    """Scores each candidate beside the set's mean: m is the mean of h over the real candidates."""
+
+    def __init__(self, features: int, width: int = 32) -> None:
+        super().__init__(features)
+        check_count("width", width)
+        self.encode = mlp(features, width, width)
+        self.own, self.mixed, self.read = Linear(width, width, bias=False), Linear(width, width), Linear(width, 1)
+
+    def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        h = self.encode(x)  # [B, K, width]
+        count = h.shape[1] if mask is None else mask.sum(1).clamp_min(1)[:, None, None]
+        hidden = self.own(h) + self.mixed(drop_rows(h, mask).sum(1, keepdim=True) / count)  # m is [B, 1, width]
+        return self.read(gelu(hidden)).squeeze(-1)
+
+
+class SetTransformer(Ranker):
+    """Passes h through `layers` pre-norm Transformer layers of `heads` attention heads each, with no positions."""
 
     def __init__(self, features: int, width: int = 32, *, heads: int = 4, layers: int = 1) -> None:
-        super().__init__(features, width)
+        super().__init__(features)
+        check_count("width", width)
         check_count("layers", layers)
+        self.encode = mlp(features, width, width)
         self.layers = nn.ModuleList(TransformerLayer(width, heads) for _ in range(layers))
         self.read = Linear(width, 1)
 
     def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        h = self.encode(x)
+        h = self.encode(x)  # [B, K, width]
         for layer in self.layers:
             h = layer(h, mask)
         return self.read(h).squeeze(-1)
 
 
-class _MixingHead(_Head):
-    """The score is an MLP of (h, m). Its first layer is kept in two halves, so that a head whose m has few
-    distinct rows can apply the second half to those alone."""
+class Neumann(Ranker):
+    """Passes messages between candidates for H = `hops` hops: m = h + gWh + … + (gW)ᴴh.
 
-    def __init__(self, features: int, width: int) -> None:
-        super().__init__(features, width)
-        self.own, self.mixed, self.read = Linear(width, width, bias=False), Linear(width, width), Linear(width, 1)
-
-    def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        return self.read(functional.gelu(self.hidden(self.encode(x), mask))).squeeze(-1)
-
-    def hidden(self, h: Tensor, mask: Tensor | None) -> Tensor:
-        """own(h) + mixed(m), [B, K, width]."""
-        raise NotImplementedError
-
-
-class DeepSets(_MixingHead):
-    """m is the mean of h over the set."""
-
-    def __init__(self, features: int, width: int = 32) -> None:
-        super().__init__(features, width)
-
-    def hidden(self, h: Tensor, mask: Tensor | None) -> Tensor:
-        count = h.shape[1] if mask is None else mask.sum(1).clamp_min(1)[:, None, None]
-        return self.own(h) + self.mixed(drop_rows(h, mask).sum(1, keepdim=True) / count)
-
-
-class _CoupledHead(_MixingHead):
-    def __init__(self, features: int, width: int, key_width: int) -> None:
-        super().__init__(features, width)
-        self.query_key = Linear(width, 2 * key_width)
-        self.gain_logit = nn.Parameter(torch.zeros(()))
-
-    def gain(self, dtype: torch.dtype = torch.float32) -> Tensor:
-        """g = 0.99 · sigmoid(θ), which no training can push to the pole."""
-        return LARGEST_GAIN * self.gain_logit.to(dtype).sigmoid()
-
-
-class _FullyCoupledHead(_CoupledHead):
-    def __init__(self, features: int, width: int, mix: Read) -> None:
-        super().__init__(features, width, width)
-        self.mix = mix
-
-    def hidden(self, h: Tensor, mask: Tensor | None) -> Tensor:
-        q, k = self.query_key(h).chunk(2, -1)  # [B, K, width] each
-        return self.own(h) + self.mixed(self.mix(q, k, h, self.gain(h.dtype), mask))
-
-
-class Neumann(_FullyCoupledHead):
-    """m = h + gWh + … + (gW)ᴴh for H = `hops`, where W is a softmax over the other candidates, or signed."""
+    W [K, K] says how strongly each candidate listens to each other one. `coupling` makes it a "softmax" over the
+    others, or "signed", which lets candidates inhibit one another. The gain g is learned.
+    """
 
     def __init__(self, features: int, width: int = 32, *, hops: int = 4, coupling: Coupling = "softmax") -> None:
+        super().__init__(features)
+        check_count("width", width)
         check_count("hops", hops)
-        super().__init__(features, width, Read(coupling, hops=hops))
+        self.encode = mlp(features, width, width)
+        self.own, self.mixed, self.read = Linear(width, width, bias=False), Linear(width, width), Linear(width, 1)
+        self.query_key, self.gain_logit = Linear(width, 2 * width), nn.Parameter(torch.zeros(()))
+        self.mix = Read(coupling, hops=hops)
+
+    def gain(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        return LARGEST_GAIN * self.gain_logit.to(dtype).sigmoid()
+
+    def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        h = self.encode(x)  # [B, K, width]
+        q, k = self.query_key(h).chunk(2, -1)  # [B, K, width] each
+        hidden = self.own(h) + self.mixed(self.mix(q, k, h, self.gain(h.dtype), mask))
+        return self.read(gelu(hidden)).squeeze(-1)
 
 
 class OneHop(Neumann):
-    """m = h + gWh."""
+    """`Neumann` with a single hop: m = h + gWh."""
 
     def __init__(self, features: int, width: int = 32, *, coupling: Coupling = "softmax") -> None:
         super().__init__(features, width, hops=1, coupling=coupling)
 
 
-class Resolvent(_FullyCoupledHead):
-    """m = (I − gW)⁻¹h: every hop at once. `tolerance` is as in `signed_resolvent`."""
+class Resolvent(Ranker):
+    """Passes messages over every number of hops at once: m = (I − gW)⁻¹h.
+
+    W, `coupling` and g are as in `Neumann`. `tolerance` bounds the solver's error, as in `signed_resolvent`.
+    """
 
     def __init__(
         self, features: int, width: int = 32, *, coupling: Coupling = "softmax", tolerance: float | None = None
     ) -> None:
-        super().__init__(features, width, Read(coupling, tolerance=tolerance))
+        super().__init__(features)
+        check_count("width", width)
+        self.encode = mlp(features, width, width)
+        self.own, self.mixed, self.read = Linear(width, width, bias=False), Linear(width, width), Linear(width, 1)
+        self.query_key, self.gain_logit = Linear(width, 2 * width), nn.Parameter(torch.zeros(()))
+        self.mix = Read(coupling, tolerance=tolerance)
+
+    def gain(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        return LARGEST_GAIN * self.gain_logit.to(dtype).sigmoid()
+
+    def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        h = self.encode(x)  # [B, K, width]
+        q, k = self.query_key(h).chunk(2, -1)  # [B, K, width] each
+        hidden = self.own(h) + self.mixed(self.mix(q, k, h, self.gain(h.dtype), mask))
+        return self.read(gelu(hidden)).squeeze(-1)
 
 
-class LowRankResolvent(_CoupledHead):
-    """m = (I − gW)⁻¹h for a stochastic W that passes through `rank` hubs. Exact, and linear in K."""
+class LowRankResolvent(Ranker):
+    """Computes m = (I − gW)⁻¹h for a W that passes every message through `rank` hubs. It is exact, and linear in K."""
 
     def __init__(self, features: int, width: int = 32, *, rank: int = 8) -> None:
+        super().__init__(features)
+        check_count("width", width)
         check_count("rank", rank)
-        super().__init__(features, width, rank)
         # Only linear layers read h here, so the encoder's last one would add a pass over the set and no capacity.
-        del self.encode[-1]
+        self.encode = mlp(features, width, width)[:-1]
+        self.own, self.mixed, self.read = Linear(width, width, bias=False), Linear(width, width), Linear(width, 1)
+        self.query_key, self.gain_logit = Linear(width, 2 * rank), nn.Parameter(torch.zeros(()))
 
-    def hidden(self, h: Tensor, mask: Tensor | None) -> Tensor:
+    def gain(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        return LARGEST_GAIN * self.gain_logit.to(dtype).sigmoid()
+
+    def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        h = self.encode(x)  # [B, K, width]
         q, k = self.query_key(h).mT.chunk(2, 1)  # [B, rank, K] each
         listens, hubs = through_hubs(q, k, h, self.gain(h.dtype), mask)  # [B, K, rank], [B, rank, width]
         # m − h = listens @ hubs, and a linear layer on (h, m − h) is one on (h, m). Only the hubs need mapping,
         # bias and all, since each row of `listens` sums to 1.
         own = self.own(h)
-        return (own.baddbmm if is_tracing() else own.baddbmm_)(listens, self.mixed(hubs))
+        hidden = (own.baddbmm if is_tracing() else own.baddbmm_)(listens, self.mixed(hubs))
+        return self.read(gelu(hidden)).squeeze(-1)

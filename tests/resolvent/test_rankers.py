@@ -1,7 +1,9 @@
 import math
+from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch.nn import functional
 
 import resolvent
@@ -164,3 +166,17 @@ def test_standardise_learns_each_features_scale_from_the_real_candidates_alone()
     standard = layer.eval()(x, mask)[mask]
     torch.testing.assert_close(standard.mean(0), torch.zeros(3), atol=0.05, rtol=0)
     torch.testing.assert_close(standard.std(0), torch.tensor([1.0, 1, 0]), atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "name", ["Pointwise", "DeepSets", "SetTransformer", "Neumann", "OneHop", "Resolvent", "LowRankResolvent"]
+)
+def test_weights_saved_by_an_earlier_release_load_and_its_seeds_give_the_same_head(name):
+    """The file holds the first release's `Head(2, 4)` from seed 0, with its scores of `x`."""
+    saved = load_file(Path(__file__).with_name("saved_heads.safetensors"))
+    weights = {key.removeprefix(f"{name}/"): value for key, value in saved.items() if key.startswith(f"{name}/")}
+    torch.manual_seed(0)
+    seeded, loaded = (getattr(resolvent, name)(2, 4) for _ in range(2))
+    loaded.load_state_dict(weights)
+    torch.testing.assert_close(dict(seeded.state_dict()), weights)
+    torch.testing.assert_close(loaded(saved["x"], saved["mask"]), saved[f"scores/{name}"])
