@@ -9,7 +9,6 @@ from pydantic import Field
 
 from beds.bed import Bed, Episodes, Exam, Floats, Recipe, Terms
 from beds.cache import Cache
-from beds.dial import predictor as dial_predictor
 from beds.dial import world as dial_world
 from beds.dial.world import ACTION, STATE, STEPS
 from beds.ordering import nearest_first, ranks
@@ -22,7 +21,7 @@ RADIUS_EPISODES = 4096
 
 @dataclass(frozen=True)
 class Problems:
-    """What the planner believes and proposes."""
+    """A batch of planning problems: the start as the planner believes it to be, its K plans, and the goal."""
 
     start: Floats  # [N, 8]
     plans: Floats  # [N, K, 5, 4]
@@ -78,7 +77,7 @@ class Dial(Bed):
         return features[..., self.features.index("distance")]
 
     def training_set(self, cache: Cache) -> Episodes:
-        """One file serves both objectives."""
+        """Return the fixed training episodes. `dial` and `dial-cost` share one cached file, which holds both labels."""
         count = self.terms.training_episodes
         key = (count, self.settings, self.predictor_steps, self._code)
         arrays = cache.arrays("dial training set", key, lambda: self._labelled(count, np.random.default_rng(0), cache))
@@ -100,7 +99,7 @@ class Dial(Bed):
         )
 
     def posterior(self, problems: Problems, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Each candidate's chance of ending nearest the goal, and its mean distance, under the true dynamics."""
+        """Return each candidate's chance of ending nearest the goal, and its mean distance, under the true dynamics."""
         return dial_world.posterior(problems.start, problems.plans, problems.goal, self.sigma, self.share, rng)
 
     @property
@@ -108,6 +107,7 @@ class Dial(Bed):
         return self.cache_key[1]
 
     def propose(self, count: int, rng: np.random.Generator, cache: Cache) -> tuple[Problems, Floats]:
+        """Draw `count` problems, and return them with their features [N, K, F], nearest candidate first."""
         problems = Problems.draw(count, rng)
         features = self._features(problems, cache)
         plans, features = nearest_first(self.distance(features), problems.plans, features)
@@ -125,25 +125,30 @@ class Dial(Bed):
         return chances if self.objective == "hit" else -distances
 
     def realised_cost(self, problems: Problems, rng: np.random.Generator) -> Floats:
+        """Draw one true start for each problem, and return each plan's final distance [N, K] from the goal."""
         normals = rng.standard_normal((len(problems.start), 1 + CANDIDATES, STATE), np.float32)
         starts = problems.start[:, None] - dial_world.start_errors(normals, self.sigma, self.share)
         return np.linalg.norm(dial_world.roll(starts, problems.plans) - problems.goal[:, None], axis=-1)
 
     def _features(self, problems: Problems, cache: Cache) -> Floats:
-        offset, gradient = dial_predictor.predict(self._predictor(cache), problems.start, problems.plans, problems.goal)
+        from beds.dial.predictor import predict  # imports torch, which finding a bed by its name does not need
+
+        offset, gradient = predict(self._predictor(cache), problems.start, problems.plans, problems.goal)
         gradient *= self.sigma
         distance, spread = np.linalg.norm(offset, axis=-1), np.linalg.norm(gradient, axis=-1)
         direction = (offset - offset.mean(-1, keepdims=True)) / np.sqrt(offset.var(-1, keepdims=True) + 1e-5)
         lin1_rank = ranks((distance - self._radius(cache)) / spread)  # Φ is increasing, and would round to ties
         return np.dstack([direction, distance, np.log(spread), ranks(distance), lin1_rank, offset, gradient])
 
-    def _predictor(self, cache: Cache) -> dial_predictor.Weights:
-        """One predictor serves every setting and both objectives."""
+    def _predictor(self, cache: Cache) -> dict[str, Floats]:
+        """Return the world model's weights. One model serves every setting and both objectives."""
+        from beds.dial.predictor import fit
+
         key = (self.predictor_steps, self._code)
-        return cache.arrays("dial predictor", key, lambda: dial_predictor.fit(self.predictor_steps))
+        return cache.arrays("dial predictor", key, lambda: fit(self.predictor_steps))
 
     def _radius(self, cache: Cache) -> float:
-        """LIN1's radius: the median of the best realised distance."""
+        """Return the radius that the rule LIN1 counts as success: the median of the best candidate's real distance."""
 
         def measure() -> dict[str, np.ndarray]:
             rng = np.random.default_rng(0)

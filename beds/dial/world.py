@@ -6,30 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beds.bed import Floats
+from beds.dial.matrices import ACTION_MIX, LINEAR, STATE_MIX
 from beds.kernels import compiled, half_tanh
 from beds.sampling import SPREAD, across_threads, spread_normals
 
 STATE, ACTION, STEPS = 8, 4, 5
 BLOCKS = 4
 LANES = 128  # draws rolled out side by side; a constant, so that the compiler can lay out the vector loops
-
-
-def _matrices() -> tuple[Floats, Floats, Floats]:
-    """The published 1.1 Q, C and B, from the normals of a torch generator seeded 12345.
-
-    That is a Mersenne twister and Box-Muller in blocks of 16. Written out, the world needs no torch and cannot
-    change with its version.
-    """
-    words = np.random.RandomState(12345).randint(2**32, size=(10, 2, 8), dtype=np.uint32)
-    uniform = words % 2**24 / 2**24
-    radius, angle = np.sqrt(-2 * np.log1p(-uniform[:, :1])), 2 * np.pi * uniform[:, 1:]
-    normals = (radius * np.concatenate([np.cos(angle), np.sin(angle)], 1)).reshape(-1, STATE).astype(np.float32)
-    basis, triangle = np.linalg.qr(normals[:STATE])
-    rotation = basis * np.sign(triangle.diagonal())
-    return 1.1 * rotation, normals[STATE : 2 * STATE] / STATE**0.5, normals[2 * STATE :].reshape(STATE, ACTION) / 2
-
-
-LINEAR, STATE_MIX, ACTION_MIX = _matrices()
 _PROJECTION = np.concatenate([LINEAR, STATE_MIX])
 
 

@@ -1,7 +1,7 @@
 """Bed `push`: CEM plans to push a block through a learned world model, and MuJoCo says what comes of each plan."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -182,20 +182,6 @@ class Push(Bed):
         features = _describe(problems, plans, ends, slopes * self._error_sizes)
         plans, features = nearest_first(self.distance(features), plans, features)
         return problems, plans, features
-
-
-class SmallPush(Push):
-    """The same bed in seconds, for tests. Its world model is worse, and its labels are noisier."""
-
-    family: ClassVar = "small-push"
-    terms: ClassVar = replace(
-        Push.terms,
-        recipe=replace(Push.terms.recipe, steps=200, batch=32),
-        training_episodes=384,
-        test_episodes=96,
-        pool=("deepsets",),
-    )
-    effort: ClassVar = Effort(model_rollouts=6000, model_steps=800, label_draws=2, exam_draws=4, bayes_draws=4)
 
 
 def _describe(problems: Problems, plans: Floats, ends: Floats, gradient: Floats) -> Floats:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from beds.bed import Floats
-from beds.fitting import fit_in_place, one_thread
+from beds.fitting import Weights, fit_in_place, one_thread
 from beds.ordering import nearest_first
 from beds.push.world import LONGEST_MOVE, MOVES, straight_push
 
@@ -17,8 +17,6 @@ BATCH, LEARNING_RATE = 256, 5e-3
 LENGTH = 4.0  # cm; brings the network's inputs and outputs near 1
 FIRST_SPREAD, ITERATIONS, ELITE_SHARE = 1.5, 3, 0.25
 EPISODES = 64  # at a time, so that activations stay in the processor's cache
-
-Weights = dict[str, Floats]  # "weight0" [outputs, inputs], "bias0", and so on
 
 
 def fit(starts: Floats, plans: Floats, ends: Floats, steps: int) -> Weights:
@@ -38,7 +36,7 @@ def fit(starts: Floats, plans: Floats, ends: Floats, steps: int) -> Weights:
 
 
 def predict(weights: Weights, start: Floats, plans: Floats, goal: Floats) -> tuple[Floats, Floats]:
-    """Each plan's end, and the slope of its distance in the block's start, both [N, K, 3]."""
+    """Return each plan's predicted end, and the gradient of its distance in the block's start, both [N, K, 3]."""
     parameters = {name: torch.tensor(array) for name, array in weights.items()}
     ends, slopes = np.empty((2, *plans.shape[:2], 3), np.float32)
     with torch.enable_grad(), one_thread():
@@ -53,12 +51,12 @@ def predict(weights: Weights, start: Floats, plans: Floats, goal: Floats) -> tup
 
 
 def first_plans(start: Floats, goal: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """CEM's first population [N, count, MOVES, 2]: around the straight push."""
+    """Draw CEM's first population [N, count, MOVES, 2], around a straight push to the goal."""
     return _population(straight_push(start, goal)[:, None, None] / MOVES, FIRST_SPREAD, count, rng)
 
 
 def propose(weights: Weights, start: Floats, goal: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """The population of CEM's last iteration. Each is drawn around the elite of the one before."""
+    """Run CEM, and return its last population. Each population is drawn around the best plans of the one before."""
     plans = first_plans(start, goal, count, rng)
     for _ in range(ITERATIONS - 1):
         distance = np.linalg.norm(predict(weights, start, plans, goal)[0][..., :2] - goal[:, None], axis=2)

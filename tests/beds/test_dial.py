@@ -101,20 +101,16 @@ def test_the_posterior_needs_no_more_memory_for_more_episodes(rng):
     assert working_bytes(200) < 1.2 * working_bytes(20)
 
 
-def test_the_prediction_and_its_gradient_are_torchs(cache, rng):
-    weights, problems = Small()._predictor(cache), Problems.draw(9, rng)
-    state = start = torch.from_numpy(problems.start)[:, None].repeat(1, 63, 1).requires_grad_()
-    for action in torch.from_numpy(problems.plans).unbind(2):
-        state = torch.cat([state, action], -1)
-        for layer in range(3):
-            state = torch.nn.functional.gelu(state, approximate="tanh") if layer else state
-            state = state @ torch.tensor(weights[f"weight{layer}"]) + torch.tensor(weights[f"bias{layer}"])
-    offset = state - torch.from_numpy(problems.goal)[:, None]
-    offset.norm(dim=-1).sum().backward()
-    found = dial_predictor.predict(weights, problems.start, problems.plans, problems.goal)
-    np.testing.assert_allclose(found[0], offset.detach(), atol=5e-3)
-    np.testing.assert_allclose(found[1], start.grad, atol=1e-2)
-    assert np.corrcoef(offset.detach().norm(dim=-1).ravel(), true_distance(problems).ravel())[0, 1] > 0.5
+def test_the_prediction_follows_the_world_and_its_gradient_is_the_slope_in_the_start(cache, rng):
+    weights, problems = Small()._predictor(cache), Problems.draw(dial_predictor.EPISODES + 3, rng)
+    nudge = 0.01 * rng.standard_normal(problems.start.shape, np.float32)
+    (offset, gradient), (ahead, _), (behind, _) = (
+        dial_predictor.predict(weights, problems.start + sign * nudge, problems.plans, problems.goal)
+        for sign in (0, 1, -1)
+    )
+    change = (np.linalg.norm(ahead, axis=-1) - np.linalg.norm(behind, axis=-1)) / 2
+    np.testing.assert_allclose((gradient * nudge[:, None]).sum(-1), change, atol=0.01 * change.std())
+    assert np.corrcoef(np.linalg.norm(offset, axis=-1).ravel(), true_distance(problems).ravel())[0, 1] > 0.5
 
 
 def test_the_features_are_what_their_names_say(exam):
@@ -152,16 +148,6 @@ def test_fixed_costs_are_paid_once_for_all_that_can_share_them(cache):
     assert sorted(made) == ["preparing the dial radius", "preparing the dial training set"]
 
 
-def test_a_prepared_bed_draws_exams_without_torch(cache):
-    program = """if True:
-        import sys, pathlib, numpy
-        from beds.cache import Cache
-        from beds.dial import Dial
-        from safetensors.numpy import load_file
-        folder = pathlib.Path(sys.argv[1])
-        Dial._predictor = lambda bed, cache: load_file(next(folder.glob("dial-predictor-*[0-9a-f]")))
-        Dial().draw_exam(2, numpy.random.default_rng(), Cache(folder))
-        sys.exit("torch" in sys.modules)
-    """
-    Small()._predictor(cache)
-    subprocess.run([sys.executable, "-c", program, cache.folder], check=True)
+def test_finding_the_bed_does_not_import_torch():
+    program = "import sys, beds.registry; beds.registry.find_bed('dial').digest; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)

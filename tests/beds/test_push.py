@@ -8,12 +8,27 @@ import pytest
 from beds.bed import REFERENCES
 from beds.cache import Cache
 from beds.diagnosis import diagnose
-from beds.push import LARGEST_SIGMA, Problems, Push, SmallPush
+from beds.push import LARGEST_SIGMA, Effort, Problems, Push
 from beds.push import planner as push_planner
 from beds.push import world as push_world
 from beds.push.world import FINGER_RADIUS, HALF_SIDE, MOVES
 from beds.registry import find_bed
 from graders.intake.source import load_source
+
+
+class SmallPush(Push):
+    """The same bed in seconds. Its world model is worse, and its labels are noisier."""
+
+    family = "small-push"
+    terms = replace(
+        Push.terms,
+        recipe=replace(Push.terms.recipe, steps=200, batch=32),
+        training_episodes=384,
+        test_episodes=96,
+        pool=("deepsets",),
+    )
+    effort = Effort(model_rollouts=6000, model_steps=800, label_draws=2, exam_draws=4, bayes_draws=4)
+
 
 BED = SmallPush()
 SQUARE_ON = np.array([0, 0, 0, -8, 0], np.float32)
