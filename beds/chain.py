@@ -25,7 +25,7 @@ CHECK_NOISE = 0.1  # in units of that spread
 
 @dataclass(frozen=True)
 class Family:
-    """Plans in the order in which they were made. Errors are in units of ERROR_SPREAD."""
+    """Each episode's plans, in the order in which they were made. Errors are in units of ERROR_SPREAD."""
 
     parents: NDArray[np.intp]  # [N, K]; −1 for a fresh plan
     checked: NDArray[np.bool_]  # [N, K]
@@ -93,7 +93,7 @@ class Chain(Bed):
         return Exam(features=features, expected=expected, realised=-cost, cost=cost, bayes_pick=expected.argmax(1))
 
     def posterior(self, plans: Family) -> tuple[Floats, Floats]:
-        """The mean and variance [N, K] of each plan's error, given the checks."""
+        """Return the mean and variance [N, K] of each plan's error, given the checks."""
         mean, variance = np.empty((2, *plans.parents.shape), np.float32)
         known = (plans.parents, plans.checked, plans.measured, self.share)
         across_threads(len(mean), lambda start, stop: _smooth(*known, mean, variance, start, stop))
@@ -113,7 +113,7 @@ class Chain(Bed):
         return Family(parents, np.ascontiguousarray(checked), measured, errors)
 
     def _links(self, parents: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.bool_]:
-        """The graph's incidence matrix [N, K, edits]. Two rows' dot product is 1 if one plan edits the other."""
+        """Return the graph's incidence matrix [N, K, edits]. Two rows' dot product is 1 if one plan edits the other."""
         rows, children = np.arange(len(parents))[:, None], np.arange(self.fresh, self.k)
         edits = rng.permuted(np.tile(children - self.fresh, (len(parents), 1)), axis=1)
         links = np.zeros((*parents.shape, len(children)), bool)

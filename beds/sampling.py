@@ -1,4 +1,4 @@
-"""What compiled posteriors share: evenly spread draws, and threads."""
+"""Evenly spread random draws, and a loop over threads, for the beds' compiled posteriors."""
 
 import math
 import os
@@ -18,7 +18,7 @@ SPREAD = 1152  # draws in one set of `spread_normals`
 
 
 def sobol_normals(blocks: int, draws: int, dimensions: int, rng: np.random.Generator) -> Floats:
-    """Standard normals [blocks, dimensions, draws] from one scrambled Sobol sequence.
+    """Draw standard normals [blocks, dimensions, draws] from one scrambled Sobol sequence.
 
     Both counts are powers of two, so each block is evenly spread, and so are all together. Episodes take the
     blocks in turn, which keeps one block's error from being common to all of them.
@@ -30,7 +30,7 @@ def sobol_normals(blocks: int, draws: int, dimensions: int, rng: np.random.Gener
 
 
 def spread_normals(sets: tuple[int, ...], dimensions: int, rng: np.random.Generator) -> Floats:
-    """Standard normals [*sets, SPREAD, dimensions], which tell directions apart better than Sobol's do.
+    """Draw standard normals [*sets, SPREAD, dimensions] whose directions are more evenly spread than Sobol points'.
 
     Each set is one cloud of points that keep their distance, turned and shuffled at random. The turn makes every
     direction uniform, and the lengths are one draw from each of SPREAD equally likely shells.
@@ -59,7 +59,7 @@ def _spread_directions(dimensions: int) -> Floats:
 
 @compiled()
 def _repulsion(points: Floats) -> Floats:
-    """For points [dimensions, count], each one's offset from a mean of the others, weighted by distance⁻⁶."""
+    """For points [dimensions, count], return each one's offset from a mean of the others, weighted by distance⁻⁶."""
     dimensions, count = points.shape
     pushes, weights = np.empty_like(points), np.empty(count, np.float32)
     for point in range(count):

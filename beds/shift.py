@@ -62,7 +62,7 @@ class Shift(Bed):
         )
 
     def posterior(self, predicted: Floats, rng: np.random.Generator, draws: int = 2048) -> Floats:
-        """The chance [N, K] that each candidate ends nearest the goal."""
+        """Return the chance [N, K] that each candidate ends nearest the goal."""
         normals = sobol_normals(BLOCKS, draws, 2 * (1 + self.k), rng)
         errors = self.error(normals.reshape(BLOCKS, 1 + self.k, 2, draws))
         predicted = np.ascontiguousarray(predicted, np.float32)
@@ -71,11 +71,12 @@ class Shift(Bed):
         return chances
 
     def predictions(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw predicted endpoints [N, K, 2], nearest the goal first."""
         predicted = rng.standard_normal((count, self.k, 2), np.float32)
         return np.take_along_axis(predicted, self.distance(predicted).argsort(1)[..., None], 1)
 
     def error(self, normals: Floats) -> Floats:
-        """Each candidate's error [:, K, ...], from normals [:, 1 + K, ...] of which the first is shared."""
+        """Return each candidate's error [:, K, ...], from normals [:, 1 + K, ...] of which the first is shared."""
         own = (self.sigma**2 * (1 - self.share) + OUTCOME_NOISE**2) ** 0.5
         return self.sigma * self.share**0.5 * normals[:, :1] + own * normals[:, 1:]
 
@@ -90,7 +91,7 @@ class ShiftWide(Shift):
 
 @njit(nogil=True, fastmath=True, cache=True)
 def _count_wins(predicted: Floats, errors: Floats, chances: Floats, start: int, stop: int) -> None:
-    """The draws are the inner loop, with no branch in it, so that it compiles to vector instructions."""
+    """Fill in `chances`. The inner loop is over draws and has no branch, so it compiles to vector instructions."""
     blocks, candidates, _, draws = errors.shape
     squares = np.empty((candidates, draws), np.float32)
     least = np.empty(draws, np.float32)
@@ -99,7 +100,7 @@ def _count_wins(predicted: Floats, errors: Floats, chances: Floats, start: int, 
         least[:] = 3e38
         for candidate in range(candidates):
             x, y = predicted[episode, candidate, 0], predicted[episode, candidate, 1]
-            own = (candidate + turn) % candidates  # or each place in the list would keep one stream's luck
+            own = (candidate + turn) % candidates  # rotate, so that no position always gets the same draws
             for draw in range(draws):
                 across, up = x - errors[block, own, 0, draw], y - errors[block, own, 1, draw]
                 square = across * across + up * up

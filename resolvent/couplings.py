@@ -1,4 +1,4 @@
-"""How strongly each candidate listens to each other one: the K × K matrices that a resolvent is taken of."""
+"""Couplings: K × K matrices that say how strongly each candidate listens to each other one."""
 
 import torch
 from torch import Tensor
@@ -19,9 +19,10 @@ ROW_NORM_FLOOR = 1e-3
 
 
 def signed_coupling(q: Tensor, k: Tensor, rho: Gain, mask: Tensor | None = None, *, causal: bool = False) -> Tensor:
-    """A = ρ · offdiag(qkᵀ) / (row L1 norm + 1e-3), so that ‖A‖∞ ≤ ρ. [..., K, d] twice -> [..., K, K].
+    """Return A = ρ · offdiag(qkᵀ) / (row L1 norm + 1e-3), for which ‖A‖∞ ≤ ρ.
 
-    With `causal`, A is strictly lower triangular.
+    q and k are [..., K, d], and A is [..., K, K]. With `causal`, A is strictly lower triangular. Raises `ValueError`
+    if the shapes disagree, or `rho` is outside [0, 1).
     """
     q, k = queries_and_keys(*candidate_rows(mask, q=q, k=k))
     with full_precision(q):
@@ -31,7 +32,7 @@ def signed_coupling(q: Tensor, k: Tensor, rho: Gain, mask: Tensor | None = None,
 def softmax_coupling(
     q: Tensor, k: Tensor, mask: Tensor | None = None, *, causal: bool = False, include_self: bool = True
 ) -> Tensor:
-    """P = softmax(qkᵀ/√d). [..., K, d] twice -> [..., K, K].
+    """Return P = softmax(qkᵀ/√d), of shape [..., K, K], from q and k [..., K, d]. Raises `ValueError` on other shapes.
 
     Without `include_self` it is a softmax over the other candidates; one that has no others listens to itself.
     """
@@ -47,14 +48,14 @@ def queries_and_keys(q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def signed_weights(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
-    """The signed coupling at gain 1, for operands that are already checked."""
+    """Return the signed coupling at gain 1, for operands that are already checked."""
     products = product(drop_rows(q, mask), drop_rows(k, mask).mT)  # [..., K, K]
     products = products.tril(-1) if causal else _fill_diagonal(products, 0.0)
     return products / (products.abs().sum(-1, keepdim=True) + ROW_NORM_FLOOR)
 
 
 def softmax_weights(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool, include_self: bool) -> Tensor:
-    """The softmax coupling for operands that are already checked. Every row sums to 1, masked or not.
+    """Return the softmax coupling of operands that are already checked. Every row sums to 1, masked or not.
 
     No real candidate listens to a masked one, so masked rows need only be dropped from the result.
     """
@@ -71,7 +72,7 @@ def softmax_weights(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool, inc
 
 
 def padding_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
-    """[..., K] -> [..., 1, K], to add to logits. It is finite, as a softmax over nothing but −∞ is NaN."""
+    """Return a term [..., 1, K] that hides padding when added to logits. It is finite: a softmax of only −∞ is NaN."""
     return (~mask)[..., None, :].to(dtype) * (torch.finfo(dtype).min / 2)
 
 

@@ -13,10 +13,10 @@ PROBE_DIRECTIONS = 12
 
 
 def hull_angle_share(points: Tensor, mask: Tensor | None = None) -> Tensor:
-    """Each point's exterior angle on the convex hull, over 2π, exactly. [..., K, 2] -> [..., K], summing to 1.
+    """Return the exterior angle on the convex hull, over 2π, of each of `points` [..., K, 2]. The shares sum to 1.
 
     It is the chance of winning in the limit of a large shared shift. Inner and masked points get 0, and points
-    that coincide split their share.
+    that coincide split their share. Raises `ValueError` unless the points have two dimensions.
     """
     (points,) = candidate_rows(mask, points=points)
     if points.shape[-1] != 2:
@@ -51,7 +51,7 @@ def _shares_of(some: Tensor, points: Tensor, live: Tensor) -> Tensor:
 
 
 def _surely_inside(points: Tensor, live: Tensor) -> Tensor:
-    """Akl and Toussaint's test: strictly within the polygon of the points that are extreme in a few directions."""
+    """Mark the points strictly inside the polygon of those that are extreme in a few directions (Akl and Toussaint)."""
     angles = torch.arange(PROBE_DIRECTIONS, dtype=points.dtype, device=points.device) * (math.tau / PROBE_DIRECTIONS)
     heights = torch.stack([angles.cos(), angles.sin()], -1) @ points.mT  # [..., directions, K]
     extreme = heights.masked_fill_(~live[..., None, :], -math.inf).max(-1).indices

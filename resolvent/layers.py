@@ -37,7 +37,7 @@ class AttentionProjections(nn.Module):
         self.query_key_value, self.output = Linear(width, 3 * width), Linear(width, width)
 
     def split(self, h: Tensor) -> tuple[Tensor, ...]:
-        """[B, K, width] -> q, k and v, each [B, heads, K, width / heads]."""
+        """Project h [B, K, width] to q, k and v, each [B, heads, K, width / heads]."""
         return self.query_key_value(h).unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).chunk(3, 1)
 
     def merge(self, attended: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ class AttentionProjections(nn.Module):
 
 
 class TransformerLayer(nn.Module):
-    """Pre-norm, with GELU and no dropout. Unlike torch's, it gives no NaN for a set that is all padding."""
+    """A pre-norm Transformer layer with no dropout. Unlike torch's, it gives no NaN for a set that is all padding."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()

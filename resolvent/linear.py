@@ -18,7 +18,7 @@ SMALLEST_THAT_HANGS = 150
 
 
 def series(coupling: Tensor, b: Tensor, hops: int, gain: Gain | None = None) -> Tensor:
-    """The first `hops` hops of the Neumann series of `coupling`, times `gain` if one is given."""
+    """Return b + Ab + … + Aᴴb for H = `hops`, where A is `coupling`, times `gain` if one is given."""
     if gain is not None and b.shape[-2] <= b.shape[-1] * hops:  # scale whichever has fewer entries
         coupling, gain = gain * coupling, None
     x = b
@@ -28,7 +28,7 @@ def series(coupling: Tensor, b: Tensor, hops: int, gain: Gain | None = None) -> 
 
 
 def direct(weights: Tensor, gain: Gain, b: Tensor, lower: bool = False) -> Tensor:
-    """By LU, or by substitution where W is lower triangular. Ordinary operations, which autograd follows."""
+    """Solve by LU, or by substitution if W is `lower` triangular, in operations that autograd can follow."""
     size, columns = b.shape[-2:]
     identity = torch.eye(size, dtype=b.dtype, device=b.device)
     system = identity - gain * weights if isinstance(gain, Tensor) else identity.sub(weights, alpha=gain)
@@ -41,7 +41,7 @@ def direct(weights: Tensor, gain: Gain, b: Tensor, lower: bool = False) -> Tenso
 
 
 def solve_each(solve: Callable[[Tensor, Tensor], Tensor], system: Tensor, b: Tensor) -> Tensor:
-    """solve(system, b), one matrix at a time where LAPACK cannot be trusted with the batch."""
+    """Return solve(system, b), taking one matrix at a time where LAPACK cannot be trusted with the batch."""
     if not _batch_may_hang(system):
         return solve(system, b)
     return torch.stack([solve(*pair) for pair in zip(system.flatten(0, -3), b.flatten(0, -3), strict=True)]).view_as(b)
@@ -61,7 +61,7 @@ def _factor(system: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def products_per_factoring(size: int, columns: int) -> int:
-    """About how many products Wb take as long as one LU solve. Fitted for K from 128 to 2,048."""
+    """Estimate how many products Wb take as long as one LU solve. Fitted for K from 128 to 2,048."""
     return 11 + size // (2 * max(columns, 16))
 
 
@@ -131,7 +131,7 @@ class Solver:
 
 
 class ImplicitSolve(torch.autograd.Function):
-    """Differentiates the solution and not the steps to it. `known` is the solution, if an earlier pass found it."""
+    """A solve whose gradient comes from a second solve. `known` is the solution, if an earlier pass found it."""
 
     @staticmethod
     def forward(ctx: Any, weights: Tensor, gain: Tensor, b: Tensor, solver: Solver, known: Tensor | None) -> Tensor:

@@ -18,7 +18,7 @@ def is_tracing() -> bool:
 
 
 def working_dtype(*tensors: Tensor) -> torch.dtype:
-    """Float32, or the widest dtype among `tensors` if that is wider."""
+    """Return float32, or the widest dtype among `tensors` if that is wider."""
     dtype = torch.float32
     for tensor in tensors:
         if tensor.dtype != dtype:
@@ -43,12 +43,15 @@ def saturate(x: Tensor) -> Tensor:
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """left @ right. On small sets, the reshaping that matmul does costs more than its arithmetic."""
+    """Return left @ right. On small sets, the reshaping that matmul does costs more than its arithmetic."""
     return left.bmm(right) if left.ndim == 3 else left @ right
 
 
 def checked_gain(gain: Gain, like: Tensor, name: str = "gain") -> Gain:
-    """`gain` as a number, or a scalar tensor beside `like`. Outside [0, 1) it is refused, or is NaN in a trace."""
+    """Return `gain` as a number, or as a scalar tensor of `like`'s dtype and device.
+
+    A gain outside [0, 1) raises `ValueError`. While tracing, a tensor's value cannot be read, so it becomes NaN.
+    """
     if isinstance(gain, Tensor):
         if gain.numel() != 1:
             raise ValueError(f"{name} must be one number, not a tensor of shape {list(gain.shape)}.")
@@ -78,7 +81,7 @@ def check_count(name: str, value: int, least: int = 1) -> None:
 
 
 def check_mask(mask: Tensor | None, candidates: torch.Size) -> None:
-    """`candidates` is [..., K]. A mask has that shape, or size 1 on leading axes that share it, or is [K]."""
+    """Raise unless `mask` is boolean and has the shape `candidates` [..., K], that with some leading 1s, or [K]."""
     if mask is None:
         return
     if mask.dtype != torch.bool:
@@ -110,13 +113,13 @@ def fill_masked(scores: Tensor, mask: Tensor | None, value: float) -> Tensor:
 
 
 def chosen_first(chosen: Tensor) -> Tensor:
-    """Indices [..., n] that cover every True in `chosen` [..., K], with n as small as can be. A trace keeps all K."""
+    """Return the fewest indices [..., n] that include every True of `chosen` [..., K]. While tracing, n is K."""
     fixed = is_tracing() or chosen.is_meta or chosen.numel() == 0
     return chosen.byte().topk(chosen.shape[-1] if fixed else max(1, int(chosen.sum(-1).max()))).indices
 
 
 def candidate_rows(mask: Tensor | None, **named: Tensor) -> list[Tensor]:
-    """Operands [..., K, D] that describe the same candidates: checked, widened, and with masked rows zeroed."""
+    """Check that the operands [..., K, D] describe the same candidates. Return them widened, with masked rows zero."""
     operands = list(named.values())
     candidates = operands[0].shape[:-1]
     for x in operands:
@@ -135,5 +138,5 @@ def check_square(matrix: Tensor, mask: Tensor | None, name: str) -> None:
 
 
 def episodes_per_chunk(numbers_each: int, like: Tensor) -> int:
-    """How many episodes to work on at once: enough to fill a CPU's cache, or to keep a GPU busy."""
+    """Return how many episodes to work on at once: enough to fill a CPU's cache, or to keep a GPU busy."""
     return max(1, (2**20 if like.is_cpu else 2**26) // max(1, numbers_each))

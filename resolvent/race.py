@@ -6,6 +6,9 @@ Each race takes a rollout function and one linearisation of every candidate:
   `noise` is standard normal; the function scales it to its own uncertainty.
 - `margin` [N, K] is how far inside success the rollout with no noise ends, such as the radius minus the distance.
 - `gradient` [N, K, D] is the margin's derivative in the noise. Where there is no linearisation, both are zero.
+
+A *member* is one rollout of one candidate, as in an ensemble. Each race returns a `Raced`. It raises `ValueError` for
+wrong shapes, values that are not finite, or an episode with no real candidate.
 """
 
 import math
@@ -34,6 +37,8 @@ HALF_SHARP = 0.5  # the margin, in spreads, at which a linearisation is half way
 
 @dataclass(frozen=True)
 class Raced:
+    """The result of a race over N episodes."""
+
     pick: Tensor  # [N]
     chances: Tensor  # [N, K], estimated; rough for a candidate that was dropped early, and 0 for a masked one
     rollouts: Tensor  # [N, K], the rows that `rollout` was given
@@ -51,7 +56,7 @@ def race(
     most: int = 256,
     seed: int = 0,
 ) -> Raced:
-    """Roll a candidate out for as long as that is expected to add more than `price` a rollout to the pick's chance.
+    """Keep rolling a candidate out while each rollout is expected to add more than `price` to the pick's chance.
 
     Gains under `slack` count for nothing, and no candidate gets more than `most` rollouts.
     """
@@ -163,7 +168,7 @@ class _Field:
         return total > 0
 
     def from_lin1(self) -> Tensor:
-        """The share of successes, with LIN1 counted as one member."""
+        """Return the share of successes, with LIN1 counted as one member."""
         return (self.successes + ndtr(self.standard_margin.nan_to_num())) / (self.members + 1)
 
     def result(self, chances: Tensor, alive: Tensor | None = None) -> Raced:
@@ -172,7 +177,7 @@ class _Field:
 
 
 def _prior(standard_margin: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """A Beta prior's mean and weight, and the power p such that n members are worth nᵖ independent ones.
+    """Return a Beta prior's mean and weight, and the power p such that n members are worth nᵖ independent ones.
 
     The mean has Cauchy's tails in place of LIN1's, since a linearisation fails more often than it foresees.
     """
@@ -189,7 +194,7 @@ def _gap_to_best_rival(chances: Tensor) -> Tensor:
 
 
 def _expected_excess(spread: Tensor, gap: Tensor) -> Tensor:
-    """E max(X − gap, 0) for X ~ N(0, spread²). It is NaN, and so above no price, where nothing can change."""
+    """Return E max(X − gap, 0) for X ~ N(0, spread²). Where nothing can change it is NaN, which exceeds no price."""
     distance = gap / spread
     return spread * (-distance.square() / 2).exp() / math.sqrt(2 * math.pi) - gap * ndtr(-distance)
 
@@ -200,7 +205,7 @@ def _independent(gradient: Tensor, seed: int) -> Noise:
 
 
 def _aligned_sobol(gradient: Tensor, members: int, seed: int) -> Noise:
-    """Sobol points, reflected so that their first and most even coordinate lies along the candidate's gradient."""
+    """Make noise from Sobol points, reflected so that their most even coordinate lies along each gradient."""
     episodes, _, dimensions = gradient.shape
     generator = torch.Generator().manual_seed(seed)
     points = torch.quasirandom.SobolEngine(dimensions, scramble=True, seed=seed).draw(members, dtype=torch.float64)

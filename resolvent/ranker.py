@@ -11,9 +11,11 @@ from resolvent.operands import check_count, check_mask, drop_rows, fill_masked, 
 
 
 class Ranker(nn.Module):
-    """forward(x [B, K, F], mask [B, K] or None) -> scores [B, K]. Higher is better; a masked candidate gets −∞.
+    """The base class of heads and rules. Subclasses implement `score`.
 
-    Scores are worked out and returned in float32, or in float64 if x is. Subclasses write `score`.
+    Call it with features x [B, K, F], for B episodes of K candidates, and optionally a boolean `mask` [B, K] that is
+    True for a real candidate. It returns scores [B, K], higher is better, with −∞ for a masked candidate. They are
+    float32, or float64 if x is. It raises `ValueError` for a wrong shape, and `TypeError` for a wrong dtype.
     """
 
     def __init__(self, features: int) -> None:
@@ -27,10 +29,11 @@ class Ranker(nn.Module):
             return fill_masked(self.score(x, mask), mask, -torch.inf)
 
     def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        """Scores [B, K] from features whose masked rows are zero. What masked candidates get is discarded."""
+        """Return scores [B, K]. The masked rows of x are zero, and whatever they score is discarded."""
         raise NotImplementedError
 
     def prepare(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """Check the shapes, and return x widened and with its masked rows zeroed, and the mask as [B, K]."""
         if x.ndim != 3 or x.shape[1] < 1 or x.shape[2] != self.features:
             name = type(self).__name__
             raise ValueError(f"{name} takes x of shape [B, K, {self.features}] with K ≥ 1, not {list(x.shape)}.")
@@ -40,15 +43,16 @@ class Ranker(nn.Module):
         return saturate(drop_rows(x.to(working_dtype(x)), mask)), mask
 
     def check_column(self, name: str, column: int) -> int:
+        """Return `column` if it is a feature's index. Otherwise raise a `ValueError` that calls it `name`."""
         if not isinstance(column, int) or not -self.features <= column < self.features:
             raise ValueError(f"{name} must be the index of one of the {self.features} features, not {column!r}.")
         return column
 
 
 def caller(module: nn.Module) -> tuple[Callable[[Tensor, Tensor], Any], bool]:
-    """Any author's module as a function of (x, mask), and whether it is given the mask.
+    """Return a function of (x, mask) that calls `module`, and whether that function passes the mask on.
 
-    It is if its forward names one, or needs a second argument.
+    The mask is passed if `forward` has a parameter named `mask`, or requires a second argument.
     """
     parameters = inspect.signature(module.forward).parameters
     if "mask" in parameters and parameters["mask"].kind != inspect.Parameter.POSITIONAL_ONLY:

@@ -1,4 +1,8 @@
-"""The resolvents. Each gives a masked candidate 0, and works and answers in float32 or wider."""
+"""The resolvent operators, which apply (I − A)⁻¹ to a set of vectors, for several kinds of coupling A.
+
+Each takes an optional `mask` [..., K], which is True for a real candidate, and gives a masked one 0. Each computes in
+float32 or wider, and raises `ValueError` if shapes disagree or a gain is outside [0, 1).
+"""
 
 from collections.abc import Callable
 
@@ -36,7 +40,7 @@ def signed_resolvent(
     causal: bool = False,
     tolerance: float | None = None,
 ) -> Tensor:
-    """(I − A)⁻¹v for A = signed_coupling(q, k, rho). q and k are [..., K, d]; v and the result [..., K, D].
+    """Return (I − A)⁻¹v for A = signed_coupling(q, k, rho). q and k are [..., K, d]; v and the result [..., K, D].
 
     An episode's error is at most `tolerance` times its largest result: by default 1e-5, or 1e-12 in float64.
     """
@@ -56,9 +60,9 @@ def stochastic_resolvent(
     causal: bool = False,
     tolerance: float | None = None,
 ) -> Tensor:
-    """(1 − g) P (I − gP)⁻¹v for P = softmax(qkᵀ/√d): a convex combination of v's rows. g = 0 is attention.
+    """Return (1 − g) P (I − gP)⁻¹v for P = softmax(qkᵀ/√d). This is a convex combination of v's rows.
 
-    Shapes and `tolerance` are as in `signed_resolvent`.
+    With g = 0 it is ordinary attention. Shapes and `tolerance` are as in `signed_resolvent`.
     """
     q, k, v = candidate_rows(mask, q=q, k=k, v=v)
     g = checked_gain(gain, v)
@@ -68,7 +72,7 @@ def stochastic_resolvent(
 
 
 def low_rank_resolvent(q: Tensor, k: Tensor, v: Tensor, gain: Gain, mask: Tensor | None = None) -> Tensor:
-    """(I − gW)⁻¹v, exactly and in time linear in K, for the stochastic coupling W = LR of rank r.
+    """Return (I − gW)⁻¹v, exactly and in time linear in K, for the stochastic coupling W = LR of rank r.
 
     q and k are logits [..., K, r]: L is a softmax of q over the r hubs, and R one of kᵀ over the candidates.
     """
@@ -80,7 +84,7 @@ def low_rank_resolvent(q: Tensor, k: Tensor, v: Tensor, gain: Gain, mask: Tensor
 
 
 def through_hubs(q: Tensor, k: Tensor, v: Tensor, gain: Gain, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Woodbury's identity: (I − gLR)⁻¹v = v + L · g(I − gRL)⁻¹Rv. Gives L [..., K, r] and its cofactor [..., r, D].
+    """Return L [..., K, r] and H [..., r, D] such that (I − gLR)⁻¹v = v + LH. By Woodbury, H = g(I − gRL)⁻¹Rv.
 
     q and k are [..., r, K], so that both softmaxes vectorise along K. RL is stochastic as L and R are.
     """
@@ -90,7 +94,7 @@ def through_hubs(q: Tensor, k: Tensor, v: Tensor, gain: Gain, mask: Tensor | Non
 
 
 def dense_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
-    """(I − A)⁻¹v by LU, for any A [..., K, K] with no eigenvalue 1. v is [..., K, D] or [..., K]."""
+    """Return (I − A)⁻¹v by LU, for any A [..., K, K] with no eigenvalue 1. v is [..., K, D] or [..., K]."""
 
     def solve(A: Tensor, v: Tensor) -> Tensor:
         return solve_each(torch.linalg.solve, torch.eye(A.shape[-1], dtype=A.dtype, device=A.device) - A, v)
@@ -99,13 +103,13 @@ def dense_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
 
 
 def neumann_resolvent(A: Tensor, v: Tensor, hops: int, mask: Tensor | None = None) -> Tensor:
-    """v + Av + … + Aᴴv for H = `hops`: within ρᴴ⁺¹/(1 − ρ) · max|v| of (I − A)⁻¹v when ‖A‖∞ ≤ ρ < 1."""
+    """Return v + Av + … + Aᴴv for H = `hops`. It is within ρᴴ⁺¹/(1 − ρ) · max|v| of (I − A)⁻¹v when ‖A‖∞ ≤ ρ < 1."""
     check_count("hops", hops, least=0)
     return _read_through(A, v, mask, lambda A, v: series(A, v, hops))
 
 
 def causal_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
-    """(I − A)⁻¹v by substitution, for a lower-triangular A. If A is strictly lower, this is exact at any gain."""
+    """Return (I − A)⁻¹v by substitution, for a lower-triangular A. If it is strictly lower, any gain is allowed."""
 
     def solve(A: Tensor, v: Tensor) -> Tensor:
         if not is_tracing() and A.triu(1).any():
@@ -118,7 +122,7 @@ def causal_resolvent(A: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor
 def linear_equivariant_resolvent(
     scores: Tensor, alpha: float | Tensor, beta: float | Tensor, gain: Gain, mask: Tensor | None = None
 ) -> Tensor:
-    """(I − γW)⁻¹s for W = αI + βJ, J all ones, and scores [..., K]. It never changes their ranking.
+    """Return (I − γW)⁻¹s for W = αI + βJ, J all ones, and scores [..., K]. It never changes their ranking.
 
     A spectral radius of γW that is not below 1 is refused, or gives NaN in a trace.
     """

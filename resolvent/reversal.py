@@ -25,7 +25,10 @@ from resolvent.operands import (
 
 
 class WeightedReversal(nn.Module):
-    """G for sequences of any length. Under a mask [..., K], it reverses the real positions and zeroes the rest."""
+    """The operator G, for sequences of any length. With `learned`, `kappa` is the first value of a parameter.
+
+    Under a mask [..., K], it reverses the real positions and zeroes the rest.
+    """
 
     log_kappa: Tensor | float
 
@@ -40,17 +43,17 @@ class WeightedReversal(nn.Module):
         return math.exp(self.log_kappa.item() if isinstance(self.log_kappa, Tensor) else self.log_kappa)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Gx, for x [..., K, D]."""
+        """Return Gx, for x [..., K, D]."""
         (x,) = candidate_rows(mask, x=x)
         return self._weights(x, mask)[..., None] * _reverse(x, mask, -2)
 
     def commutator(self, P: Tensor, mask: Tensor | None = None) -> Tensor:
-        """GP − PG, for P [..., K, K]."""
+        """Return GP − PG, for P [..., K, K]."""
         P = _checked(P, mask)
         return _commutator(P, self._weights(P, mask), mask)
 
     def penalty(self, P: Tensor, mask: Tensor | None = None, eps: float = 1e-12) -> Tensor:
-        """‖GP − PG‖² / (‖G‖² ‖P‖² + eps) in Frobenius norms, one number [...] for each matrix."""
+        """Return ‖GP − PG‖² / (‖G‖² ‖P‖² + eps) in Frobenius norms, one number [...] for each matrix."""
         P = _checked(P, mask)
         # Dividing through by ‖G‖², in logs, keeps this finite at lengths where G itself overflows.
         log_weights = fill_masked(self._log_weights(P, mask), mask, torch.finfo(P.dtype).min / 4)
@@ -60,14 +63,14 @@ class WeightedReversal(nn.Module):
         return defect / scale.clamp_min(torch.finfo(P.dtype).tiny)
 
     def project(self, P: Tensor, mask: Tensor | None = None) -> Tensor:
-        """(P + GPG)/2, which commutes with G exactly. Unless κ = 1, it does not keep P's row sums."""
+        """Return (P + GPG)/2, which commutes with G exactly. Unless κ = 1, it does not keep P's row sums."""
         P = _checked(P, mask)
         weights = self._weights(P, mask, power=2)
         mirrored = _reverse(_reverse(P, mask, -2), mask, -1)
         return (P + weights[..., None] * mirrored / weights[..., None, :]) / 2
 
     def _log_weights(self, like: Tensor, mask: Tensor | None) -> Tensor:
-        """The log of Δ²'s diagonal, [..., K], with 0 where masked."""
+        """Return the log of Δ²'s diagonal, [..., K], with 0 where masked."""
         if mask is None:
             length = like.shape[-2]
             twice_offset = torch.arange(1 - length, length, 2, device=like.device)
@@ -76,7 +79,7 @@ class WeightedReversal(nn.Module):
         return twice_offset.to(like.dtype) * self.log_kappa
 
     def _weights(self, like: Tensor, mask: Tensor | None, power: int = 1) -> Tensor:
-        """Δ²'s diagonal, for a caller that goes on to form up to the `power` of it."""
+        """Return Δ²'s diagonal. Raises `ValueError` if it would overflow when the caller raises it to `power`."""
         log_weights = self._log_weights(like, mask)
         if not is_tracing() and (power * log_weights > math.log(torch.finfo(like.dtype).max)).any():
             raise ValueError(
@@ -118,7 +121,7 @@ class ReversalAttention(nn.Module):
         return output, penalties.mean() if by_head is None else penalties.sum() / by_head.any(-1).sum().clamp_min(1)
 
     def attention(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        """The matrices that `forward` applies, [B, heads, K, K]."""
+        """Return the matrices that `forward` applies, [B, heads, K, K]."""
         P, _, by_head = self._attend(x, mask)
         return drop_pairs(P, by_head)
 

@@ -25,14 +25,14 @@ class _EndpointRule(Ranker):
 
 
 class Distance(_EndpointRule):
-    """Minus the predicted distance to the goal: what a planner does by default, and the floor of every bed."""
+    """Scores by minus the predicted distance to the goal. This is a planner's default, and a simulated bed's floor."""
 
     def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
         return -self.endpoints(x).norm(dim=-1)
 
 
 class HullAngle(_EndpointRule):
-    """The hull-angle share of endpoints in the plane: the Bayes rule on hit when the shared shift is large."""
+    """Scores endpoints in the plane by `hull_angle_share`, the best rule for hit when the shared shift is large."""
 
     def __init__(self, features: int, *, columns: Sequence[int] | None = None) -> None:
         super().__init__(features, columns=columns)
@@ -44,9 +44,10 @@ class HullAngle(_EndpointRule):
 
 
 class ShiftVote(_EndpointRule):
-    """The share of `draws` shifts from N(0, scale² I), each moving all endpoints alike, that a candidate wins.
+    """Scores a candidate by how often it is nearest the goal when all endpoints are moved by one random shift.
 
-    The shifts are fixed Sobol points, so scores repeat, and settle sooner than under independent draws.
+    It tries `draws` shifts from N(0, scale² I). They are Sobol points fixed by `seed`, so the scores are repeatable,
+    and more accurate than those of independent draws.
     """
 
     shifts: Tensor
@@ -100,7 +101,7 @@ class Lin1(Ranker):
 
 
 def lin1(distance: Tensor, spread: Tensor, radius: float | Tensor, mask: Tensor | None = None) -> Tensor:
-    """Φ((r − d)/s): the chance of ending within `radius` of the goal, to first order in the start error."""
+    """Return Φ((radius − distance)/spread): the chance of ending within `radius`, to first order in the start error."""
     check_mask(mask, distance.shape)
     dtype = working_dtype(distance, spread)
     distance, spread = fill_masked(distance.to(dtype), mask, 0), fill_masked(spread.to(dtype), mask, 1)

@@ -1,4 +1,4 @@
-"""Reads through a full coupling, a few episodes at a time, by whichever of iteration and LU is cheaper."""
+"""Applies the resolvent of a full K × K coupling, a few episodes at a time, by the cheaper of iteration and LU."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ RETRY_EVERY = 4
 
 @dataclass
 class Read:
-    """x = (I − gW)⁻¹b, where W is a coupling of q and k at gain 1, and b is v or, with `attend_first`, Wv."""
+    """Computes (I − gW)⁻¹b, where W is a coupling of q and k at gain 1, and b is v or, with `attend_first`, Wv."""
 
     coupling: Coupling
     causal: bool = False
@@ -39,7 +39,7 @@ class Read:
             raise ValueError(f"tolerance must lie in (0, 1), not {self.tolerance}.")
 
     def __call__(self, q: Tensor, k: Tensor, v: Tensor, gain: Gain, mask: Tensor | None) -> Tensor:
-        """Operands are checked, finite where masked, and [..., K, D]. Masked rows of the result mean nothing."""
+        """The operands [..., K, D] must be checked already, and finite. Masked rows of the result mean nothing."""
         shape, candidates = v.shape, v.shape[-2]
         if is_tracing() or math.prod(shape[:-1]) * candidates < FEWEST_ENTRIES or v.is_meta or not shape[-1]:
             return self.at_once(q, k, v, gain, mask, None)
@@ -54,7 +54,7 @@ class Read:
         return x if len(shape) == 3 else x.reshape(shape)
 
     def solver(self, v: Tensor) -> Solver | None:
-        """None where there is nothing to gain over the ordinary operations."""
+        """Return a solver for sets like `v`, or None if ordinary torch operations would be as fast."""
         if self.hops is not None or self.causal or v.shape[-2] < FEWEST_CANDIDATES:
             return None
         return Solver(self.tolerance or (1e-12 if v.dtype == torch.float64 else 1e-5), self.coupling == "softmax")
@@ -69,7 +69,7 @@ class Read:
         solver: Solver | None,
         known: Tensor | None = None,
     ) -> Tensor:
-        """With no solver, this is ordinary differentiable operations, the same whatever the values are."""
+        """Solve for all these episodes together. With no `solver`, no step depends on a value, so it can be traced."""
         if self.coupling == "signed":
             weights = signed_weights(q, k, mask, self.causal)
         else:
@@ -88,7 +88,7 @@ def _chunks(v: Tensor, mask: Tensor | None) -> Iterator[tuple[slice, Tensor | No
 
 
 class _ChunkedRead(torch.autograd.Function):
-    """Keeps no K × K matrix for the backward pass, which builds each chunk's coupling again."""
+    """Solves a chunk of episodes at a time. To save memory, the backward pass builds each chunk's coupling again."""
 
     @staticmethod
     def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, gain: Tensor, mask: Tensor | None, read: Read) -> Tensor:

@@ -21,21 +21,21 @@ def step(state: Floats, action: Floats) -> Floats:
 
 
 def roll(state: Floats, plans: Floats) -> Floats:
-    """Where `state` [..., 8] ends under `plans` [..., 5, 4]."""
+    """Return where `state` [..., 8] ends under `plans` [..., 5, 4]."""
     for action in np.moveaxis(plans, -2, 0):
         state = step(state, action)
     return state
 
 
 def start_errors(normals: Floats, sigma: float, share: float) -> Floats:
-    """Each candidate's error [:, K, ...], from normals [:, 1 + K, ...] of which the first is shared."""
+    """Return each candidate's error [:, K, ...], from normals [:, 1 + K, ...] of which the first is shared."""
     return sigma * share**0.5 * normals[:, :1] + sigma * (1 - share) ** 0.5 * normals[:, 1:]
 
 
 def posterior(
     start: Floats, plans: Floats, goal: Floats, sigma: float, share: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Each candidate's chance of ending nearest the goal, and its mean distance, both [N, K].
+    """Return each candidate's chance of ending nearest the goal, and its mean distance, both [N, K].
 
     `start` and `goal` are [N, 8], and `plans` [N, K, 5, 4]. The result is more exact than that of 2,048 plain draws.
     """
@@ -79,7 +79,7 @@ def _tally(
             least[:] = 3e38
             for candidate in range(candidates):
                 if candidate < groups:  # a start that all candidates share is projected once
-                    own = (candidate + episode // blocks) % groups  # or each place would keep one stream's luck
+                    own = (candidate + episode // blocks) % groups  # so no position always gets the same draws
                     _scatter(start[episode], errors[episode % blocks, batch, own], state)
                     _project(state, projected_start)
                 _advance(projected_start, pushes[candidate, 0], state)
@@ -101,7 +101,7 @@ def _scatter(start: Floats, errors: Floats, state: Floats) -> None:
 
 @compiled()
 def _project(state: Floats, projected: Floats) -> None:
-    """1.1 Q z, then C z. One row at a time keeps its weights in registers: a fused step was half as fast."""
+    """Compute 1.1 Q z and C z. Taking one row at a time keeps its weights in registers, which doubles the speed."""
     for row in range(2 * STATE):
         for lane in range(LANES):
             total = np.float32(0)

@@ -93,7 +93,7 @@ class Push(Bed):
 
     @property
     def cache_key(self) -> tuple[str, str]:
-        """Only this bed's own code counts, so that an edit of another does not cost minutes of simulation."""
+        """The key covers only this bed's own code, so that editing another bed does not cost minutes of simulation."""
         if message := self.missing():
             raise ModuleNotFoundError(message, name="mujoco")
         here = Path(__file__).parent
@@ -109,7 +109,7 @@ class Push(Bed):
         return Episodes(features=features, expected=-self._mean_cost(problems, plans, self.effort.label_draws, rng))
 
     def draw_exam(self, count: int, rng: np.random.Generator, cache: Cache) -> Exam:
-        """The first `count` of the fixed test episodes, whatever `rng` is: fresh ones would take minutes."""
+        """Return the first `count` of the fixed test episodes, whatever `rng` is: fresh ones would take minutes."""
         arrays = {name: array[:count] for name, array in self._test_set(cache).items()}
         cost = np.linalg.norm(arrays["realised"] - arrays["goal"][:, None], axis=2)
         return Exam(
@@ -121,13 +121,13 @@ class Push(Bed):
         )
 
     def endpoints(self, cache: Cache) -> dict[str, Floats]:
-        """The test episodes, as `diagnose` reads them."""
+        """Return the test episodes, as `diagnose` reads them."""
         arrays = self._test_set(cache)
         goal = arrays["goal"]
         return {"predicted": arrays["features"][..., :2] + goal[:, None], "realised": arrays["realised"], "goal": goal}
 
     def world_model(self, cache: Cache) -> dict[str, Floats]:
-        """One model serves every setting. It learns from the plans that CEM starts with, and from known starts."""
+        """Return the weights of the one model that serves every setting. It learns from CEM's first plans."""
         from beds.push import planner as push_planner
 
         def fit() -> dict[str, Floats]:
@@ -140,7 +140,7 @@ class Push(Bed):
         return cache.arrays(f"{self.family} world model", self.cache_key[1], fit)
 
     def true_starts(self, problems: Problems, draws: int, rng: np.random.Generator) -> Floats:
-        """Posterior draws [N, draws, 5]. Each alone follows the posterior, and together they are evenly spread."""
+        """Draw true starts [N, draws, 5]. Each alone follows the posterior, and together they are evenly spread."""
         from scipy.stats import qmc, truncnorm  # half a second, which finding a bed by its name need not pay
 
         net = qmc.Sobol(3, rng=rng).random(draws)
@@ -167,7 +167,7 @@ class Push(Bed):
         return cache.arrays(f"{self.family} test set", (self.cache_key, self.exam_seed), draw)
 
     def _mean_cost(self, problems: Problems, plans: Floats, draws: int, rng: np.random.Generator) -> Floats:
-        """[N, K] under the true simulator, on draws that all of an episode's candidates share."""
+        """Return each plan's mean cost [N, K] in the true simulator, over starts that an episode's plans share."""
         ends = push_world.roll(self.true_starts(problems, draws, rng)[:, :, None], plans[:, None])  # [N, draws, K, 3]
         return np.linalg.norm(ends[..., :2] - problems.goal[:, None, None], axis=3).mean(1)
 
@@ -185,7 +185,7 @@ class Push(Bed):
 
 
 def _describe(problems: Problems, plans: Floats, ends: Floats, gradient: Floats) -> Floats:
-    """Features [N, K, F], each of a size near 1."""
+    """Return the features [N, K, F], each of a size near 1."""
     start, goal = problems.start, problems.goal
     offset = ends[..., :2] - goal[:, None]
     distance = np.linalg.norm(offset, axis=2)

@@ -36,12 +36,12 @@ METRES = np.array([0.01, 0.01, 1, 0.01, 0.01])  # takes a start to MuJoCo's posi
 
 
 def straight_push(start: Floats, goal: Floats) -> Floats:
-    """The finger's whole move [N, 2], to where it would touch a block that lay square on the goal."""
+    """Return the finger's whole move [N, 2], to where it would touch a block that lay square on the goal."""
     return goal - np.array([HALF_SIDE + FINGER_RADIUS, 0], np.float32) - start[:, 3:]
 
 
 def roll(starts: np.ndarray, plans: np.ndarray) -> Floats:
-    """Where the block ends, and how far it has turned: [..., 3].
+    """Simulate the plans, and return [..., 3]: the block's final x and y, and how far it has turned.
 
     `starts` [..., 5] is the block's x, y and angle, then the finger's x and y. `plans` [..., MOVES, 2] are the finger's
     moves. Their leading axes broadcast.

@@ -68,18 +68,18 @@ class Torus(Bed):
         )
 
     def propose(self, count: int, rng: np.random.Generator) -> tuple[Doubles, Floats]:
-        """Where the planner believes each candidate starts [N, K, 2], and the features."""
+        """Draw episodes. Return where the planner believes each candidate starts [N, K, 2], and the features."""
         starts = rng.uniform(0, TURN, (count, 1, 2)) + rng.uniform(-1, 1, (count, CANDIDATES, 2))
         features = self._features(starts)
         starts, features = nearest_first(self.distance(features), starts, features)
         return starts, features
 
     def posterior(self, starts: Doubles, rng: np.random.Generator, draws: int = 256) -> Floats:
-        """The chance [N, K] that each candidate succeeds."""
+        """Return the chance [N, K] that each candidate succeeds."""
         return torus_world.posterior(starts, self.lead, self.noise, rng, draws)
 
     def linearise(self, starts: Doubles) -> tuple[Doubles, Doubles, Doubles]:
-        """The predicted offset [N, K, 2] from the goal, and the derivatives of it and of its length in the noise."""
+        """Return the predicted offset [N, K, 2] from the goal, its Jacobian in the noise, and its length's gradient."""
         offset = torus_world.roll(starts, self.lead)
         blur = self.noise * torus_world.jacobian(starts, self.lead)
         direction = offset / np.linalg.norm(offset, axis=-1, keepdims=True)

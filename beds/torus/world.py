@@ -19,7 +19,7 @@ BLOCKS = 16
 
 
 def roll(starts: Doubles, lead: int) -> Doubles:
-    """The offset [..., 2] from the goal after `lead` steps, the short way round."""
+    """Return the offset [..., 2] from the goal after `lead` steps, the short way round."""
     angle, momentum = starts[..., 0], starts[..., 1]
     for _ in range(lead):
         momentum = _wrap(momentum + KICK * np.sin(angle))
@@ -28,7 +28,7 @@ def roll(starts: Doubles, lead: int) -> Doubles:
 
 
 def jacobian(starts: Doubles, lead: int) -> Doubles:
-    """The derivative [..., 2, 2] of `roll` in the start."""
+    """Return the derivative [..., 2, 2] of `roll` in the start."""
     by_angle, by_momentum = np.eye(2)
     for _ in range(lead):
         by_momentum = by_momentum + KICK * np.cos(starts[..., :1]) * by_angle
@@ -38,7 +38,7 @@ def jacobian(starts: Doubles, lead: int) -> Doubles:
 
 
 def posterior(starts: Doubles, lead: int, noise: float, rng: np.random.Generator, draws: int = 256) -> Floats:
-    """The chance [N, K] that each of `starts` [N, K, 2], seen with `noise`, ends within RADIUS of the goal.
+    """Return the chance [N, K] that each of `starts` [N, K, 2], seen with `noise`, ends within RADIUS of the goal.
 
     `draws` is a power of two.
     """
@@ -54,7 +54,7 @@ def _wrap(angles: Doubles) -> Doubles:
 
 @compiled()
 def _count_successes(starts: Doubles, errors: Floats, lead: int, chances: Floats, first: int, stop: int) -> None:
-    """In turns and single precision. Rounding acts as a start error of about 1e-6, far below any bed's noise."""
+    """Fill in `chances`. Angles are in turns, in float32, whose rounding acts as a negligible start error of 1e-6."""
     blocks, _, draws = errors.shape
     angles, momenta = np.empty(draws, np.float32), np.empty(draws, np.float32)
     for episode in range(first, stop):
@@ -82,7 +82,7 @@ def _fraction(turns: np.float32) -> np.float32:
 
 @compiled()
 def _sine(turns: np.float32) -> np.float32:
-    """sin(2πx) / 2π for |x| ≤ 1/2, by a polynomial that is right to single precision."""
+    """Return sin(2πx) / 2π for |x| ≤ 1/2, by a polynomial that is right to single precision."""
     square = turns * turns
     fitted = np.float32(10.670386) + square * (np.float32(-6.0676517) + square * np.float32(1.9474088))
     fitted = np.float32(3.9999983) + square * (np.float32(-10.318761) + square * fitted)
