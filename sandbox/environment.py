@@ -1,8 +1,9 @@
-"""What is the same inside every sandbox, whichever backend starts it."""
+"""The memory limit, the environment variables and the code that every sandbox has, whichever backend starts it."""
 
-import hashlib
 from functools import cache
 from pathlib import Path
+
+from resolvent._source import source_digest
 
 MEMORY_BYTES = 1536 << 20  # on top of what Python and torch map before the job arrives
 
@@ -28,13 +29,11 @@ ENVIRONMENT = {
 
 @cache
 def code_digest(*packages: str) -> str:
-    """A digest of the source of our own packages."""
+    """Return a digest of the code of our own `packages`. Editing a comment or a docstring does not change it."""
     root = Path(__file__).parent.parent
-    digest = hashlib.sha256()
-    for path in sorted(path for package in packages for path in (root / package).rglob("*.py")):
-        digest.update(path.relative_to(root).as_posix().encode() + b"\0" + path.read_bytes())
-    return digest.hexdigest()
+    return source_digest(sorted(path for package in packages for path in (root / package).rglob("*.py")))
 
 
 def inside_digest() -> str:
+    """Return the digest of the code that runs inside a sandbox. The host refuses a sandbox whose digest differs."""
     return code_digest("resolvent", "sandbox")
