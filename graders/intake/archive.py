@@ -3,30 +3,41 @@
 import gzip
 import io
 import os
+import posixpath
+import re
 import stat
 import tarfile
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from resolvent.errors import Rejection
 
 MAX_ARCHIVE_BYTES = 16 << 20
-MAX_UNPACKED_BYTES = 64 << 20  # litter included, such as a .git folder
+MAX_UNPACKED_BYTES = 64 << 20  # ignored files included, such as a .git folder
 MAX_MEMBERS = 10_000
 MAX_KEPT_BYTES = 4 << 20
 MAX_KEPT_FILES = 256
 MAX_PATH_LENGTH = 1024
+MAX_ZIP_INDEX_BYTES = 4 << 20
+MAX_TAR_CPU_SECONDS = 3  # the most members that are allowed take under one
 
-# Hidden files and these are dropped unread, so they can neither harm nor carry anything into a sandbox.
-LITTER = (
-    *("__macosx", "__pycache__", "venv", "*.egg-info", "thumbs.db", "desktop.ini", "icon\r", "cvs"),
-    *("*.pyc", "*~", "#*#", "*.bak", "*.orig", "*.swp", "*.tmp", "*:zone.identifier"),
+# Hidden files, and what tools leave behind, are dropped unread, so they cannot carry anything into a sandbox.
+LITTER = re.compile(
+    r"(?:\A|/)(?:\.|(?:__macosx|__pycache__|venv|thumbs\.db|desktop\.ini|icon\r|cvs|#[^/]*#)(?:/|\Z))"
+    r"|(?:~|\.(?:egg-info|pyc|bak|orig|swp|tmp)|:zone\.identifier)(?:/|\Z)",
+    re.IGNORECASE,
+)
+# Documents may lie beside the source. They are dropped unread too, and do not count against its size.
+DOCUMENT = re.compile(
+    r".*\.(md|rst|pdf|png|jpe?g|svg|ipynb|sh|toml|cfg|ini|lock|pyi|typed|cff|iml|code-workspace)"
+    r"|(readme|licen[cs]e|copying|notice|notes|authors|changelog|requirements|makefile|dockerfile)[^.]*(\.txt)?",
+    re.IGNORECASE,
 )
 
 
@@ -39,7 +50,7 @@ class _Member:
 
 
 def unpack(archive: bytes) -> dict[str, bytes]:
-    """The files of an archive by their paths, less the litter."""
+    """Return an archive's files by their paths, without litter and documents. Raises `Rejection`."""
     if len(archive) > MAX_ARCHIVE_BYTES:
         raise _too_large(f"The archive is over the limit of {MAX_ARCHIVE_BYTES >> 20} MiB.")
     try:
@@ -51,7 +62,7 @@ def unpack(archive: bytes) -> dict[str, bytes]:
 
 
 def pack(path: Path) -> bytes:
-    """The archive at `path`, or a new one of the folder there."""
+    """Return the archive at `path`, or a new archive of the folder there. Raises `Rejection` or `OSError`."""
     if not path.is_dir():
         with path.open("rb") as file:
             return file.read(MAX_ARCHIVE_BYTES + 1)
@@ -68,32 +79,31 @@ def _collect(members: Iterable[_Member]) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     kept_bytes = 0
     for member in members:
-        path = PurePosixPath(member.name.replace("\\", "/"))
-        if len(member.name) > MAX_PATH_LENGTH or path.is_absolute() or ".." in path.parts:
+        name = member.name.replace("\\", "/")
+        if len(name) > MAX_PATH_LENGTH or name.startswith("/") or "/../" in f"/{name}/":
             raise _unreadable(f"The path {member.name!r:.100} is too long, or leads outside the archive.")
-        if any(map(_is_litter, path.parts)):
+        path = posixpath.normpath(name)
+        if LITTER.search(path):
             continue
         if not member.is_regular:
             raise _unreadable(f"{member.name!r} is a link or a special file. Put a plain copy in its place.")
-        if str(path) in files:
+        if DOCUMENT.fullmatch(posixpath.basename(path)):
+            continue
+        if path in files:
             raise _unreadable(f"The archive holds {member.name!r} twice. Make it afresh.")
         kept_bytes += member.size
         if kept_bytes > MAX_KEPT_BYTES or len(files) == MAX_KEPT_FILES:
             raise _too_large(
-                f"With {member.name!r} the candidate is over the limit of {MAX_KEPT_BYTES >> 20} MiB "
+                f"With {member.name!r} the submission is over the limit of {MAX_KEPT_BYTES >> 20} MiB "
                 f"or {MAX_KEPT_FILES} files."
             )
-        files[str(path)] = member.read()
+        files[path] = member.read()
     return files
-
-
-def _is_litter(name: str) -> bool:
-    return name.startswith(".") or any(fnmatchcase(name.lower(), pattern) for pattern in LITTER)
 
 
 def _folder_members(root: Path) -> Iterator[_Member]:
     for folder, subfolders, names in os.walk(root):
-        subfolders[:] = sorted(name for name in subfolders if not _is_litter(name))
+        subfolders[:] = sorted(name for name in subfolders if not LITTER.search(name))
         links = [name for name in subfolders if Path(folder, name).is_symlink()]
         for path in (Path(folder, name) for name in sorted(names + links)):
             status = path.lstat()
@@ -107,7 +117,7 @@ def _tar_members(archive: bytes) -> Iterator[_Member]:
         archive = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(MAX_UNPACKED_BYTES + 1)
         if len(archive) > MAX_UNPACKED_BYTES:
             raise _too_large(f"The archive unpacks to over the limit of {MAX_UNPACKED_BYTES >> 20} MiB.")
-    with tarfile.open(fileobj=io.BytesIO(archive), mode="r:", tarinfo=_CheckedHeader) as opened:
+    with tarfile.open(fileobj=_TarBytes(archive), mode="r:", tarinfo=_CheckedHeader) as opened:
         for entry in islice(opened, MAX_MEMBERS):
             content = slice(entry.offset_data, entry.offset_data + entry.size)
             if entry.size < 0 or content.stop > len(archive):
@@ -130,8 +140,33 @@ class _CheckedHeader(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
+class _TarBytes(io.BytesIO):
+    """Limits the CPU time of parsing. Chained and sparse headers cost time without counting as members."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._deadline = time.thread_time() + MAX_TAR_CPU_SECONDS
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if time.thread_time() > self._deadline:
+            raise _too_large(f"The archive's headers take over the limit of {MAX_TAR_CPU_SECONDS} s to read.")
+        return super().read(size)
+
+
+class _ZipBytes(io.BytesIO):
+    """Limits the size of the index, which zipfile reads in one call and parses before we can count its members."""
+
+    is_indexed = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if not self.is_indexed and (size or 0) > MAX_ZIP_INDEX_BYTES:
+            raise _too_large(f"The archive's list of members is over the limit of {MAX_ZIP_INDEX_BYTES >> 20} MiB.")
+        return super().read(size)
+
+
 def _zip_members(archive: bytes) -> Iterator[_Member]:
-    with zipfile.ZipFile(io.BytesIO(archive)) as opened:
+    with zipfile.ZipFile(file := _ZipBytes(archive)) as opened:
+        file.is_indexed = True
         if len(opened.infolist()) > MAX_MEMBERS:
             raise _too_many_members()
         for entry in opened.infolist():
