@@ -1,9 +1,7 @@
-"""`submit`: have a server grade a candidate."""
+"""`submit`: have a server grade a ranker."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,8 +24,6 @@ if TYPE_CHECKING:
     from service.schemas import Receipt, Submission
 
 ARCHIVE_REFUSED = (400, 413, 422)
-# httpx imports these wherever it finds them, which would be a quarter of our start-up, and needs neither here.
-HTTPX_EXTRAS = ("trio", "httpx._main")
 WRONGLY_ASKED = (401, 403, 404, 422)
 
 
@@ -36,11 +32,11 @@ def submit(
     url: ServerUrl = DEFAULT_URL,
     token: ServerToken = None,
     bed: BedName = None,
-    wait: Annotated[bool, Option(help="Wait for the verdict, or else print the submission's id.")] = True,
+    wait: Annotated[bool, Option(help="Wait for the verdict. With --no-wait, print only the id.")] = True,
     save: WeightsFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Pack a candidate, upload it, and print its verdict."""
+    """Upload a ranker to a server, and print its verdict."""
     from service.cli.output import conclude, intake
     from service.cli.terminal import note, progress, show_json, write
 
@@ -65,9 +61,8 @@ def submit(
 
 @contextmanager
 def connected(url: str, token: str | None) -> Iterator["Client"]:
-    with _hidden(*HTTPX_EXTRAS):
-        import_module("httpcore")  # httpx would leave it until the first client
-        from service.client import Client, Refusal, Unreachable
+    """Yield a client whose errors end the command, with the exit status that suits them."""
+    from service.client import Client, Refusal, Unreachable
 
     try:
         with exiting(ExitStatus.ERROR, Unreachable), Client(url, token) as client:
@@ -76,18 +71,6 @@ def connected(url: str, token: str | None) -> Iterator["Client"]:
         advice = " Give yours as DAEDALUS_TOKEN." if refusal.code == "no_token" else ""
         status = ExitStatus.WRONG_CALL if refusal.status in WRONGLY_ASKED else ExitStatus.ERROR
         raise CommandError(status, refusal.reason + advice) from None
-
-
-@contextmanager
-def _hidden(*modules: str) -> Iterator[None]:
-    """Within this, they seem not to be installed."""
-    absent = [name for name in modules if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        for name in absent:
-            del sys.modules[name]
 
 
 def _upload(client: "Client", path: Path, bed: str | None) -> "Receipt":

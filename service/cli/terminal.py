@@ -1,9 +1,8 @@
-"""Results go to stdout, and all else to stderr. Whatever is shown is text: never markup, never a control sequence."""
+"""Printing. Results go to stdout and all else to stderr, always as plain text with no markup or control sequence."""
 
 import json
 import os
 import sys
-import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -12,24 +11,18 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from service.escaping import escape
+
 MAX_WIDTH = 110
-CONTROL_CATEGORIES = ("Cc", "Cf", "Cs", "Zl", "Zp")
-JOINERS = "\u200c\u200d"  # these format characters are part of spelling, in Persian and in emoji
 
 
 def line(text: str, style: str = "") -> Text:
-    """`text` on one line, with its control characters spelled out."""
-    if not text.isprintable():
-        text = "".join(ascii(char)[1:-1] if _is_control(char) else char for char in text)
-    return Text(text, style=style)
+    """Return `text` on one line, with its control characters escaped."""
+    return Text(escape(text, ascii), style=style)
 
 
 def lines(text: str, style: str = "") -> Text:
     return Text("\n").join(line(each.expandtabs(), style) for each in text.replace("\r\n", "\n").split("\n"))
-
-
-def _is_control(char: str) -> bool:
-    return unicodedata.category(char) in CONTROL_CATEGORIES and char not in JOINERS
 
 
 def indented(part: RenderableType) -> RenderableType:
@@ -37,7 +30,7 @@ def indented(part: RenderableType) -> RenderableType:
 
 
 def columns(*rows: tuple[str | Text, ...], headings: tuple[str, ...] = ()) -> Table:
-    """Aligned rows. Nothing is cut short: on a narrow screen, cells are folded."""
+    """Return the rows as a table. Nothing is cut short: on a narrow screen, cells are folded."""
     table = Table.grid(padding=(0, 2))
     for _ in headings or rows[0]:
         table.add_column(overflow="fold")
@@ -74,7 +67,7 @@ def note(text: str, style: str = "") -> None:
 
 @contextmanager
 def progress(activity: str) -> Iterator[Callable[[str | None], None]]:
-    """Gives a function that says what is under way: beside a spinner on a terminal, and in a log a line a change."""
+    """Yield a function that shows the current activity: beside a spinner on a terminal, and else as one line each."""
     console = _console(stderr=True)
     spinner = console.status("", spinner="line" if console.options.ascii_only else "dots")
     latest = None

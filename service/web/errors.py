@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from resolvent.errors import Refusal, Rejection, UnknownBed
 from service.store.database import OUTAGES
 from service.web import pages
-from service.web.text import SafeJSON, spell_out
+from service.web.text import SafeJSON, escape_controls
 
 HTTP_CODES = {404: "not_found", 405: "wrong_method", 408: "too_slow", 413: "too_large"}
 
@@ -27,7 +27,7 @@ async def _answer(request: Request, error: Exception) -> Response:
     if pages.is_for_browser(request.scope):
         response = pages.refusal(request, refusal)
     else:
-        response = SafeJSON({"code": refusal.code, "reason": spell_out(refusal.reason)}, refusal.status)
+        response = SafeJSON({"code": refusal.code, "reason": escape_controls(refusal.reason)}, refusal.status)
     response.headers.update(getattr(error, "headers", None) or {})
     if refusal.retry_after is not None:
         response.headers["Retry-After"] = str(refusal.retry_after)

@@ -22,7 +22,7 @@ from service.web import access, api, drawing
 from service.web.access import Who
 from service.web.api import Id
 from service.web.context import Service
-from service.web.text import spell_out
+from service.web.text import escape_controls
 
 COOKIE_SECONDS = 30 * 24 * 3600
 
@@ -38,7 +38,8 @@ class _ForBrowsers(APIRoute):
 
 
 def _as_text(value: object) -> object:
-    return spell_out(value.replace("\r\n", "\n")) if isinstance(value, str) and not isinstance(value, Markup) else value
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return escape_controls(str(value).replace("\r\n", "\n")) if is_text else value
 
 
 router = APIRouter(route_class=_ForBrowsers, include_in_schema=False)
