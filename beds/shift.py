@@ -3,11 +3,11 @@
 from typing import ClassVar
 
 import numpy as np
-from numba import njit
 from pydantic import Field
 
 from beds.bed import Bed, Episodes, Exam, Floats, Recipe, Terms
 from beds.cache import Cache
+from beds.kernels import compiled
 from beds.sampling import across_threads, sobol_normals
 
 OUTCOME_NOISE = 0.02
@@ -89,7 +89,7 @@ class ShiftWide(Shift):
     k: int = Field(6, ge=2, le=16, description="Number of candidates")
 
 
-@njit(nogil=True, fastmath=True, cache=True)
+@compiled(fastmath=True)
 def _count_wins(predicted: Floats, errors: Floats, chances: Floats, start: int, stop: int) -> None:
     """Fill in `chances`. The inner loop is over draws and has no branch, so it compiles to vector instructions."""
     blocks, candidates, _, draws = errors.shape
