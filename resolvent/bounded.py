@@ -1,6 +1,7 @@
 """D-JEPA's bounded operator (Liu et al., arXiv 2609.24749): a learned correction of at most ε to a base rank."""
 
 import math
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -19,9 +20,11 @@ CORRECTION_WEIGHT = 0.1
 
 
 class BoundedOperator(Ranker):
-    """Scores −(b + δ), where b = rank/(K − 1) of a base cost, and |δ| ≤ ε. Untrained, δ = 0.
+    """Scores −(b + δ), where b is a base cost, lower being better, and |δ| ≤ ε. Untrained, δ = 0.
 
-    The base cost is the norm of x, or the feature `base_column`; lower is better. The published width is 64.
+    By default b = rank/(K − 1) of the norm of x, or of the feature `base_column`. D-JEPA fuses two such ranks, which
+    `base_column={0: 0.42, 1: 0.58}` does. If a column holds the fused score already, `rank_base=False` takes it as it
+    stands. The published width is 64.
     """
 
     def __init__(
@@ -30,7 +33,8 @@ class BoundedOperator(Ranker):
         width: int = 32,
         *,
         epsilon: float = 0.2,
-        base_column: int | None = None,
+        base_column: int | Mapping[int, float] | None = None,
+        rank_base: bool = True,
         heads: int = 4,
         layers: int = 2,
     ) -> None:
@@ -38,7 +42,14 @@ class BoundedOperator(Ranker):
         check_count("width", width)
         check_count("layers", layers)
         self.epsilon = _checked_epsilon(epsilon)
-        self.base_column = None if base_column is None else self.check_column("base_column", base_column)
+        self.rank_base = rank_base
+        self.base_column: int | dict[int, float] | None = None
+        if isinstance(base_column, Mapping):
+            if not base_column or not all(map(math.isfinite, base_column.values())):
+                raise ValueError(f"base_column must give a finite weight to at least one column, not {base_column}.")
+            self.base_column = {self.check_column("base_column", at): weight for at, weight in base_column.items()}
+        elif base_column is not None:
+            self.base_column = self.check_column("base_column", base_column)
         self.encode = nn.Sequential(Linear(features, width), LayerNorm(width), nn.GELU())
         self.layers = nn.ModuleList(TransformerLayer(width, heads) for _ in range(layers))
         self.down, self.up = Linear(width, BOTTLENECK, bias=False), Linear(BOTTLENECK, 1, bias=False)
@@ -48,13 +59,18 @@ class BoundedOperator(Ranker):
         return -(self._base(x, mask) + self._correction(x, mask))
 
     def parts(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """b and δ, each [B, K] and 0 where masked: what the loss, the gate and `saturation` take."""
+        """Return b and δ, for the loss, the gate and `saturation`. Each is [B, K], and 0 where masked."""
         x, mask = self.prepare(x, mask)
         with full_precision(x):
             return self._base(x, mask), fill_masked(self._correction(x, mask), mask, 0)
 
     def _base(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        return scaled_rank(x.norm(dim=-1) if self.base_column is None else x[..., self.base_column], mask)
+        def base(cost: Tensor) -> Tensor:
+            return scaled_rank(cost, mask) if self.rank_base else fill_masked(cost.detach(), mask, 0)
+
+        if isinstance(self.base_column, dict):
+            return torch.stack([weight * base(x[..., at]) for at, weight in self.base_column.items()]).sum(0)
+        return base(x.norm(dim=-1) if self.base_column is None else x[..., self.base_column])
 
     def _correction(self, x: Tensor, mask: Tensor | None) -> Tensor:
         h = self.encode(x)
@@ -73,7 +89,7 @@ def scaled_rank(cost: Tensor, mask: Tensor | None = None) -> Tensor:
 
 
 def within_reach(base: Tensor, epsilon: float, mask: Tensor | None = None) -> Tensor:
-    """The 2ε reach: which candidates [..., K] a correction of at most ε could make the pick."""
+    """Return which candidates [..., K] a correction of at most ε could make the pick: those within 2ε of the best."""
     check_scores(base, mask, "base")
     base = fill_masked(base.to(working_dtype(base)), mask, torch.inf)
     epsilon = _checked_epsilon(epsilon)
@@ -97,19 +113,22 @@ def gated_pick(base: Tensor, correction: Tensor, threshold: float, mask: Tensor 
 def calibrate_gate(base: Tensor, correction: Tensor, value: Tensor, mask: Tensor | None = None) -> float:
     """The threshold whose gated picks have the highest total `value` [..., K] on these held-out episodes.
 
-    Of equally good thresholds it gives the highest, which overrules the base least; ∞ means never.
+    As in D-JEPA, it lies midway between two episodes' advantages, and of equally good thresholds it is the lowest,
+    which overrules the base most often. ∞ means never, and −∞ always.
     """
     _check_alike(base, value=value)
     base_pick, pick, advantage = _picks(base, correction, mask)
     value = fill_masked(value.to(working_dtype(value)), mask, 0)
     benefit = (value.gather(-1, pick[..., None]) - value.gather(-1, base_pick[..., None])).flatten()
     advantage, order = advantage.detach().flatten().sort(descending=True)
-    # The threshold advantage[i] overrules the episodes before i, so it cannot fall inside a run of equals.
-    thresholds = functional.pad(advantage, (0, 1), value=-math.inf)
-    totals = functional.pad(benefit[order].cumsum(0), (1, 0))
-    totals[1:][thresholds[1:] == thresholds[:-1]] = -math.inf
-    best = int(totals.argmax())
-    return math.inf if best == 0 else thresholds[best].item()
+    # Threshold i lies between above[i] and below[i], and overrules the i episodes with the greatest advantage.
+    above, below = functional.pad(advantage, (1, 0), value=math.inf), functional.pad(advantage, (0, 1), value=-math.inf)
+    totals = functional.pad(benefit[order].cumsum(0), (1, 0)).where(above > below, -math.inf)
+    best = len(totals) - 1 - int(totals.flip(0).argmax())
+    if best == 0:
+        return math.inf
+    midpoint = (above[best] + below[best]) / 2
+    return (midpoint if midpoint < above[best] else below[best]).item()  # two neighbouring floats have no midpoint
 
 
 def bounded_loss(base: Tensor, correction: Tensor, success: Tensor, mask: Tensor | None = None) -> Tensor:

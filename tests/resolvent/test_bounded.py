@@ -104,3 +104,19 @@ def test_no_threshold_beats_the_calibrated_one(device, seed):
 def test_a_correction_that_only_harms_is_never_let_through():
     base, correction = torch.tensor([[0.0, 0.1]]), torch.tensor([[0.2, -0.2]])
     assert resolvent.calibrate_gate(base, correction, -base) == math.inf
+
+
+def test_of_equally_good_thresholds_the_gate_takes_the_most_permissive_midpoint():
+    base = torch.tensor([[0.0, 0.125]]).expand(4, 2)
+    correction = torch.tensor([[0.0, -0.125 - advantage] for advantage in (0.5, 0.375, 0.25, 0.125)])
+    value = torch.tensor([[0.0, benefit] for benefit in (1, 0, 0, -1)])
+    assert resolvent.calibrate_gate(base, correction, value) == (0.25 + 0.125) / 2
+    assert resolvent.calibrate_gate(base[:3], correction[:3], value[:3]) == -math.inf
+
+
+def test_a_fused_base_is_not_ranked_again():
+    x = torch.tensor([[[1.0, 30.0], [2.0, 10.0], [3.0, 20.0], [0.0, 0.0]]])
+    mask, fused = torch.tensor([[True, True, True, False]]), torch.tensor([[0.58, 0.21, 0.71, 0.0]])
+    assert_near(resolvent.BoundedOperator(2, base_column={0: 0.42, 1: 0.58}).parts(x, mask)[0], fused)
+    given_fused = resolvent.BoundedOperator(1, base_column=0, rank_base=False)
+    assert_near(given_fused.parts(fused[..., None], mask)[0], fused)
