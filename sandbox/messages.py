@@ -13,8 +13,6 @@ from resolvent.objectives import ObjectiveName
 LENGTH = struct.Struct("<I")
 # On the log stream, what comes before this is the libraries' start-up noise, and not the candidate's.
 START_MARK = b"\0start\n"
-# The supervisor's last words on the log stream, followed by the program's exit status.
-EXIT_MARK = b"\0exit "
 
 
 class Message(Struct, tag=True, frozen=True, forbid_unknown_fields=True):

@@ -1,4 +1,4 @@
-"""Turn what went wrong in a candidate into a reason that names the file, the line and the remedy."""
+"""Turn what went wrong in a submission into a reason that names the file, the line and the remedy."""
 
 import errno
 import re
@@ -14,12 +14,12 @@ from sandbox.messages import Refused
 
 Stage = Literal["isolation", "seal", "budget"]
 
-ROOT = "/candidate/"  # where the candidate's files seem to be; they exist only in memory
+ROOT = "/candidate/"  # where the submission's files seem to be; they exist only in memory
 SANDBOX_RULES = "A sandbox's limits are no outside file, no disk space, no network, and no other process or thread."
-# For the commonest slips, by what Python or torch says of them.
+# Advice for the commonest mistakes, by a pattern in Python's or torch's message.
 REMEDIES = {
-    "^(ModuleNotFound|Import)Error": "A candidate may import the standard library, torch, numpy, resolvent and its own "
-    "files.",
+    "^(ModuleNotFound|Import)Error": "A submission may import the standard library, torch, numpy, resolvent and its "
+    "own files.",
     "^KeyError|'dict' object has no": '`spec` is a dict of "K", "F", "param_budget", "features" and "settings".',
     r"build\(\) (takes|missing)": "Define it as `def build(spec):`.",
     r"before Module.__init__": "Begin __init__ with `super().__init__()`.",
@@ -30,14 +30,15 @@ REMEDIES = {
 
 
 class Fault(BaseException):
-    """Not an `Exception`, so that the candidate's own error handling does not swallow it."""
+    """The submission broke a rule. This is no `Exception`, so that its own error handling does not swallow it."""
 
     def __init__(self, stage: Stage, code: str, reason: str, where: str | None = None) -> None:
         text = f"{where}: {reason}" if where else reason
+        super().__init__(text)
         self.refusal = Refused(stage, code, text[:2000].encode(errors="replace").decode())
 
 
-def is_candidates(frame: FrameType) -> bool:
+def is_submitted(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(ROOT)
 
 
@@ -46,16 +47,16 @@ def place(file: str, line: int | None) -> str:
 
 
 def current_line() -> str | None:
-    """The innermost of the candidate's lines that is running."""
+    """Return the file and line of the submission's code that is now running, if any is."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and not is_candidates(frame):
+    while frame is not None and not is_submitted(frame):
         frame = frame.f_back
     return frame and place(frame.f_code.co_filename, frame.f_lineno)
 
 
 @contextmanager
 def blamed(stage: Stage, doing: str) -> Iterator[None]:
-    """Whatever is raised in this block is the candidate's fault."""
+    """Turn any error in this block into a `Fault` at `stage`. `doing` is the subject of the reason's sentence."""
     try:
         yield
     except Fault:

@@ -1,4 +1,4 @@
-"""Import the candidate's files from memory, as if their folder stood first on the path."""
+"""Import the submission's files from memory, as if their folder stood first on the path."""
 
 import importlib
 import sys
@@ -13,6 +13,7 @@ PACKAGE = "__candidate__"  # the entry's parent, so that relative imports work t
 
 
 def import_entry(sources: dict[str, bytes], entry: str) -> ModuleType:
+    """Run the file `entry` of `sources`, which holds each file's content by its path, and return its module."""
     folder, _, _ = entry.rpartition("/")
     sys.meta_path.insert(0, _Finder(sources, ["", f"{folder}/"]))
     parents = [part for part in folder.split("/") if part]
@@ -34,8 +35,8 @@ class _Loader(SourceLoader):
     def get_data(self, path: str) -> bytes:
         return self.sources[self.file]
 
-    def source_to_code(self, data: bytes, path: str) -> CodeType:  # type: ignore[override]
-        # Without asserts: one on a tensor would be a branch on its values.
+    def source_to_code(self, data: bytes, path: str, *_: object, **__: object) -> CodeType:  # type: ignore[override]
+        # Python 3.15 also passes the module's name. Asserts are left out, as one on a tensor would branch on values.
         return compile(data, path, "exec", dont_inherit=True, optimize=1)
 
 

@@ -1,9 +1,11 @@
-"""Hide every file but Python's own and the libraries that a candidate may import."""
+"""Hide every file but Python's own and the libraries that a submission may import."""
 
+import ctypes
 import sys
 import sysconfig
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.machinery import ModuleSpec
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,7 +20,7 @@ LIBRARIES = (
 
 @dataclass(frozen=True)
 class Libraries:
-    """Also an import hook, since the folders that hold these cannot be listed from inside."""
+    """What a sandbox may import. It is also an import hook, since site-packages cannot be listed from inside."""
 
     specs: dict[str, ModuleSpec]
     standard_folders: list[str]
@@ -34,11 +36,19 @@ def find_libraries() -> Libraries:
         Path(place) for spec in specs.values() for place in spec.submodule_search_locations or [str(spec.origin)]
     ]
     readable += [bundled for place in readable if (bundled := place.with_name(f"{place.name}.libs")).exists()]
-    standard = sorted({sysconfig.get_path("stdlib"), sysconfig.get_config_var("DESTSHARED")} & set(sys.path))
-    standard += [folder for folder in sys.path if Path(folder).name == "lib-dynload" and folder not in standard]
+    standard = _standard_folders()
     # Rules reach all the way down, and other packages are installed below the standard library.
     readable += [child for folder in standard for child in Path(folder).iterdir() if _is_standard(child)]
     return Libraries(specs, standard, readable)
+
+
+def load_system_libraries() -> None:
+    """Load what the standard library's compiled modules link to, such as libsqlite3, before those files are hidden."""
+    for folder in _standard_folders():
+        for file in Path(folder).iterdir():
+            if file.name.endswith(tuple(EXTENSION_SUFFIXES)):
+                with suppress(OSError):  # then it cannot be imported outside a sandbox either
+                    ctypes.CDLL(str(file))
 
 
 def restrict_files(libraries: Libraries) -> None:
@@ -50,6 +60,11 @@ def restrict_files(libraries: Libraries) -> None:
     rules.allow_read(*(path for path in libraries.readable if path.is_dir()))
     rules.add_path_rule(*(path for path in libraries.readable if path.is_file()), access=AccessFs.READ_FILE)
     rules.apply()
+
+
+def _standard_folders() -> list[str]:
+    folders = sorted({sysconfig.get_path("stdlib"), sysconfig.get_config_var("DESTSHARED")} & set(sys.path))
+    return folders + [folder for folder in sys.path if Path(folder).name == "lib-dynload" and folder not in folders]
 
 
 def _is_standard(path: Path) -> bool:

@@ -4,12 +4,14 @@ import os
 import signal
 import socket
 
-from sandbox.inside import landlock, programs
+from sandbox.inside import landlock
+from sandbox.inside.startup import load_program
 from sandbox.inside.supervisor import supervise
 
 
 def main() -> None:
-    programs.warm_up()
+    serve = load_program()
+    landlock.load_system_libraries()
     libraries = landlock.find_libraries()
     control = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the supervisors
@@ -23,7 +25,7 @@ def main() -> None:
             for source, target in ((channel, 0), (channel, 1), (log, 2)):
                 os.dup2(source, target)
             os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-            supervise(lambda: programs.serve(lambda: landlock.restrict_files(libraries)))
+            supervise(lambda: serve(lambda: landlock.restrict_files(libraries)))
         for stream in streams:
             os.close(stream)
 
