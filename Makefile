@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml constraints.txt Dockerfile
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "daedalus needs Python 3.11 or later; set PYTHON.")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt uv

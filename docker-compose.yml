@@ -111,6 +111,7 @@ services:
     <<: *lasting
     image: ${DAEDALUS_POSTGRES_IMAGE:-postgres:17}
     environment:
+      PGDATA: /var/lib/postgresql/data # from version 18 on, the image's default lies outside this volume
       POSTGRES_USER: daedalus
       POSTGRES_PASSWORD_FILE: /secrets/password
     networks: [back]

@@ -89,13 +89,13 @@ class Sandbox:
             except HostBusy:
                 raise
             except (WorkStopped, SandboxError) as error:
-                raise SandboxError(f"The sandbox did not start. {error} {self.log[-1000:]}") from None
+                raise SandboxError(f"The sandbox did not start. {error} {self.log[-1000:]}".strip()) from None
             if isinstance(greeting, Unready):
                 raise SandboxError(f"The sandbox cannot confine itself: {greeting.cause}")
             if not isinstance(greeting, Ready) or greeting.code != inside_digest():
                 raise SandboxError(
                     "The sandbox holds another version of daedalus. Restart daedalus; for docker, first rebuild the "
-                    "image with `docker build --target sandbox -t daedalus-sandbox .`"
+                    "image with `daedalus build-image`."
                 )
             self._ready = True
 

@@ -3,6 +3,7 @@
 import selectors
 import socket
 import struct
+import threading
 import time
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,8 @@ STDOUT = 1
 # Above the limit on address space, so that a greedy program gets an error that we can name, not the OOM killer.
 CONTAINER_MEMORY = MEMORY_BYTES + (1 << 30)
 UNSTARTED_SECONDS = 60
+# Unless it is told that there are no detach keys, Podman ends the stream when our data holds Ctrl-P Ctrl-Q.
+ATTACH = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
 
 
 class DockerBackend:
@@ -37,12 +40,11 @@ class DockerBackend:
         container = None
         try:
             container = self._create()
-            streams = self._api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+            streams = self._api.attach_socket(container, ATTACH)
             self._api.start(container)
         except ImageNotFound:
             raise SandboxError(
-                f"The sandbox image {self._image!r} is missing. "
-                f"Build it with `docker build --target sandbox -t {self._image} .`"
+                f"The sandbox image {self._image!r} is missing. Build it with `daedalus build-image`."
             ) from None
         except (DockerException, OSError) as error:
             if container is not None:
@@ -52,7 +54,7 @@ class DockerBackend:
         return DockerLink(self._api, container, streams)
 
     def sweep(self) -> None:
-        """A started container ends and removes itself when its worker goes. One that never started does not."""
+        """Remove containers that were never started. One that was started removes itself when its worker goes."""
         with suppress(DockerException, OSError):
             for container in self._api.containers(all=True, filters={"label": LABEL}):
                 if container["State"] != "running" and time.time() - container["Created"] > UNSTARTED_SECONDS:
@@ -62,7 +64,8 @@ class DockerBackend:
         self._api.close()
 
     def _create(self) -> str:
-        """Unlike `run`, this never pulls an image."""
+        """Create a container and return its id. Unlike `docker run`, this never pulls an image."""
+        # There is no CPU quota. The program has one thread anyway, and rootless Docker often cannot set one.
         limits = self._api.create_host_config(
             network_mode="none",
             read_only=True,
@@ -71,7 +74,6 @@ class DockerBackend:
             security_opt=["no-new-privileges"],
             mem_limit=CONTAINER_MEMORY,
             memswap_limit=CONTAINER_MEMORY,
-            nano_cpus=1_000_000_000,
             pids_limit=32,
             ulimits=[Ulimit(name="core", soft=0, hard=0)],
             log_config=LogConfig(type="none"),  # the daemon would keep all output on disk
@@ -94,7 +96,8 @@ class DockerBackend:
 class DockerLink:
     def __init__(self, api: docker.APIClient, container: str, streams: Any) -> None:
         self._api, self._container, self._streams = api, container, streams
-        self._socket: socket.socket = getattr(streams, "_sock", streams)
+        # Only a Windows named pipe has no file descriptor, and a selector cannot wait for it.
+        self._socket = getattr(streams, "_sock", streams) if hasattr(streams, "fileno") else as_socket(streams)
         self._readable = selectors.DefaultSelector()
         self._readable.register(self._socket, selectors.EVENT_READ)
         self._buffer = bytearray()
@@ -127,6 +130,26 @@ class DockerLink:
         getattr(self._streams, "_response", self._streams).close()
         self._socket.close()
         _remove(self._api, self._container)
+
+
+def as_socket(pipe: Any) -> socket.socket:
+    """Return a socket that two threads connect to `pipe`. When either direction ends, both do."""
+    ours, relayed = socket.socketpair()
+
+    def copy(source: Any, target: Any) -> None:
+        buffer = bytearray(1 << 16)
+        with suppress(Exception):  # pywin32's errors are not OSErrors
+            while length := source.recv_into(buffer):
+                target.sendall(buffer[:length])
+        for end in (relayed, pipe):
+            with suppress(Exception):
+                end.shutdown(socket.SHUT_RDWR)
+        relayed.close()
+
+    pipe.settimeout(None)
+    for direction in ((pipe, relayed), (relayed, pipe)):
+        threading.Thread(target=copy, args=direction, daemon=True).start()
+    return ours
 
 
 def _remove(api: docker.APIClient, container: str) -> None:

@@ -15,6 +15,7 @@ import time
 import uuid
 from contextlib import suppress
 from textwrap import dedent, indent
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -125,6 +126,24 @@ def test_can_import_its_libraries_but_not_the_beds_or_the_grader(succeeding):
     hidden = {name: f"import {name}" for name in ("beds", "graders", "service")}
     hidden["source"] = "import sandbox; open(sandbox.__path__[0] + '/../beds/shift.py')"
     assert succeeding(allowed | hidden) == allowed.keys()
+
+
+def test_can_import_all_of_the_standard_library_that_this_python_has(box, seal_request):
+    source = """
+        import importlib, sqlite3, sys, warnings
+        warnings.simplefilter("ignore")
+        for name in sys.stdlib_module_names - {"antigravity", "this"}:
+            try:
+                importlib.import_module(name)
+            except ImportError as error:
+                if ".so" in str(error):
+                    print(error)
+        print(sqlite3.connect(":memory:").execute("select 6 * 7").fetchone()[0])
+        def build(spec): return nn.Sequential(nn.Linear(3, 1), nn.Flatten())
+    """
+    reply = box.ask(seal_request(source), Sealed, 60)
+    assert isinstance(reply, Sealed), reply
+    assert box.finish() == "42\n"
 
 
 def test_inherits_nothing_of_the_graders_environment_or_streams(backend, settings, succeeding, monkeypatch, canary):
@@ -364,6 +383,22 @@ def test_nothing_is_left_running_or_on_disk(watched, seal_request, ending):
         with suppress(NotFound):
             link._api.wait(link._container, timeout=20, condition="removed")
         assert not link._api.containers(all=True, filters={"id": link._container})
+
+
+def test_docker_can_be_reached_through_a_stream_that_cannot_be_selected(open_sandbox, seal_request, monkeypatch):
+    """As on Windows, where the stream is a named pipe."""
+    backend = open_sandbox("docker")
+    attach = backend._api.attach_socket
+
+    def attach_pipe(*arguments):
+        streams = attach(*arguments)
+        methods = {name: getattr(streams._sock, name) for name in ("recv_into", "sendall", "settimeout", "shutdown")}
+        return SimpleNamespace(_response=streams._response, **methods)
+
+    monkeypatch.setattr(backend._api, "attach_socket", attach_pipe)
+    source = "\ndef build(spec): return nn.Sequential(nn.Linear(3, 1), nn.Flatten())"
+    with Sandbox(backend.start()) as box:
+        assert isinstance(box.ask(seal_request(source, files={"keys.py": "\x10\x11" * 500_000}), Sealed, 60), Sealed)
 
 
 def test_a_missing_image_is_named(open_sandbox):
