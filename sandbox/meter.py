@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from resolvent.errors import HostBusy, WorkStopped
+from resolvent.errors import Cancelled, HostBusy, SubmissionError, WorkStopped
 from sandbox.reports import Report
 
 # A sandbox that gets less than LEAST_SECONDS of every STALL_SECONDS is given up, through no fault of its own.
@@ -66,7 +66,7 @@ def shortage_as_host_busy() -> Iterator[None]:
     """Raise `HostBusy` for any error that was caused by a lack of file descriptors, processes or kernel memory."""
     try:
         yield
-    except HostBusy:
+    except (HostBusy, SubmissionError, Cancelled):
         raise
     except Exception as error:
         cause: BaseException | None = error

@@ -83,9 +83,14 @@ class WarmPool:
             self._chores.submit(box.close)
 
     def close(self) -> None:
+        """Remove every sandbox. This gives no work to other threads, so it can run while Python exits."""
         with self._lock:
             waiting, self._waiting = self._waiting, deque()
-        self.discard(each.result() for each in waiting if not each.cancel() and each.exception() is None)
+        boxes = [each.result() for each in waiting if not each.cancel() and each.exception() is None]
+        for box in boxes:
+            box.interrupt()  # all first, so that they end side by side
+        for box in boxes:
+            box.close()
         self._chores.shutdown()
         self.backend.close()
 

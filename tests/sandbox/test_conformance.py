@@ -132,7 +132,7 @@ def test_can_import_all_of_the_standard_library_that_this_python_has(box, seal_r
     source = """
         import importlib, sqlite3, sys, warnings
         warnings.simplefilter("ignore")
-        for name in sys.stdlib_module_names - {"antigravity", "this"}:
+        for name in sys.stdlib_module_names - {"antigravity", "this", "_tkinter", "tkinter", "turtle"}:  # toys and windows
             try:
                 importlib.import_module(name)
             except ImportError as error:
@@ -399,6 +399,19 @@ def test_docker_can_be_reached_through_a_stream_that_cannot_be_selected(open_san
     source = "\ndef build(spec): return nn.Sequential(nn.Linear(3, 1), nn.Flatten())"
     with Sandbox(backend.start()) as box:
         assert isinstance(box.ask(seal_request(source, files={"keys.py": "\x10\x11" * 500_000}), Sealed, 60), Sealed)
+
+
+def test_a_pool_can_be_closed_while_python_exits(open_sandbox):
+    open_sandbox("local")
+    script = """
+        import atexit
+        from sandbox.pool import WarmPool, open_backend
+        pool = WarmPool(open_backend("local", "", None))
+        pool.stock(2)
+        atexit.register(lambda: (pool.close(), print("closed")))
+    """
+    ended = subprocess.run([sys.executable, "-c", dedent(script)], capture_output=True, text=True)
+    assert (ended.stdout, ended.stderr) == ("closed\n", "")
 
 
 def test_a_missing_image_is_named(open_sandbox):
