@@ -13,3 +13,13 @@ class Interval(Record):
     value: float
     low: float
     high: float
+
+    def as_gain(self) -> str:
+        """Return it as text with signs, such as `+0.0593 (+0.0571 to +0.0615)`."""
+        value, low, high = (figure(each, signed=True) for each in (self.value, self.low, self.high))
+        return f"{value} ({low} to {high})"
+
+
+def figure(value: float, signed: bool = False) -> str:
+    """Write a score or a gain with four decimals, or with three significant digits if it is smaller than 0.001."""
+    return format(value, "+" * signed + (".3g" if 0 < abs(value) < 0.001 else ".4f"))

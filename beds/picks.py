@@ -96,7 +96,7 @@ def _pick_shares(scores: np.ndarray, mask: NDArray[np.bool_] | None) -> np.ndarr
 def _unseen_changes(
     differences: np.ndarray, group: NDArray[np.intp] | None, values: np.ndarray, mask: NDArray[np.bool_] | None
 ) -> float:
-    """Return the sum of squares to add where two rankers differ so seldom that every change could be one way by luck."""
+    """Return the sum of squares to add where two rankers differ so seldom that luck could favour one every time."""
     sums = differences if group is None else np.bincount(group, differences)
     changes = sums[sums != 0]
     if len(changes) >= min(FEW_CHANGES, len(sums) / 4):

@@ -1,6 +1,7 @@
-"""How often grading errs, over several hundred verdicts on fresh seeds.
+"""How often grading errs.
 
-Each verdict is appended to FILE as it comes, so the study can be stopped and resumed, and read while it runs.
+With no FILE, it measures verdicts and advice on kinds of log whose truth is known. With FILE, it grades several
+hundred submissions on `shift` and appends each verdict to FILE, so that it can be stopped, resumed and read meanwhile.
 """
 
 import argparse
@@ -16,7 +17,9 @@ from scipy.stats import binomtest
 
 from beds.bed import REFERENCES, Bed
 from beds.shift import Shift
+from benchmarks import log_error_rates
 from benchmarks.harness import print_table
+from benchmarks.log_kinds import KINDS
 from cheats.cases import ROOT
 from graders.grader import Grader
 from graders.intake.manifest import Manifest
@@ -63,9 +66,16 @@ class Trial(BaseModel):
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("file", type=Path, help="JSON lines, one verdict each")
+    options.add_argument("file", type=Path, nargs="?", help="JSON lines, one verdict each")
     options.add_argument("--rounds", type=int, default=30, help="of 20 honest verdicts each; 0 only prints the tables")
+    options.add_argument("--kind", action="append", choices=KINDS, help="of log; by default, all of them")
+    options.add_argument("--logs", type=int, default=1000, help="of each kind, to make beds of")
+    options.add_argument("--diagnoses", type=int, default=200, help="of each kind of log")
+    options.add_argument("--seed", type=int, default=0, help="for the logs")
     arguments = options.parse_args()
+    if arguments.file is None:
+        log_error_rates.report(arguments.kind or KINDS, arguments.logs, arguments.diagnoses, arguments.seed)
+        return
     lines = arguments.file.read_text("utf-8").splitlines() if arguments.file.exists() else []
     trials = [Trial.model_validate_json(line) for line in lines]
     if arguments.rounds:

@@ -129,7 +129,7 @@ KINDS = {
     "ties": LogKind(ties=True),
     "few episodes": LogKind(episodes=125),
     "ragged": LogKind(candidates=12, ragged=True),
-    "rare success": LogKind(success_below=2.8),
+    "rare success": LogKind(episodes=2500, success_below=2.8),
     "tiny units": LogKind(unit=1e-6),
     "huge units": LogKind(unit=1e6),
 }

@@ -13,7 +13,6 @@ import numpy as np
 
 from beds.bed import Bed
 from beds.cache import Cache
-from beds.intervals import paired_difference
 from graders import pipeline
 from graders.execution.context import Draw, GradingContext
 from graders.execution.presentation import Presentation
@@ -26,6 +25,7 @@ from graders.limits import LIMITS, Limits
 from graders.measurements import Measurements
 from graders.settings import GraderSettings
 from graders.stages import STAGES
+from graders.statistics import ladder
 from graders.summary import reference_baselines
 from graders.verdict import Comparison, Provenance, Score, StageName, Verdict
 from resolvent.errors import Cancelled, HostBusy, Rejection, SandboxError
@@ -43,6 +43,7 @@ class Graded:
     verdict: Verdict
     weights: bytes | None = None  # the first seed's, as safetensors for `load_state_dict`; there if the score is
     build: Build | None = None  # the `spec` and the seeds that the module was built with
+    entry: ladder.Entry | None = None  # there if it has seen a fixed test set: a server must apply the Ladder
 
 
 class Grader:
@@ -100,7 +101,12 @@ class Grader:
         wanted = list(STAGES)[: list(STAGES).index(last_stage) + 1]
         chosen = [name for name in wanted if name in stages]
         verdict, measured = self._measure(submission, bed, _or_fresh(seed), chosen, on_progress, cancel)
-        return Graded(verdict, measured.fitted.weights, measured.build) if verdict.score else Graded(verdict)
+        entry = None
+        if bed.fixed_exam and ladder.has_seen_labels(verdict):
+            entry = ladder.Entry(ladder.Scale.of(measured.baselines), measured.baselines.gain(measured.scores))
+        if not verdict.score:
+            return Graded(verdict, entry=entry)
+        return Graded(verdict, measured.fitted.weights, measured.build, entry)
 
     def compare(
         self, first: RankerSource, second: RankerSource, bed: Bed, cancel: threading.Event | None = None
@@ -119,7 +125,7 @@ class Grader:
                 raise Rejection(verdict.stopped_at, code, reason, verdict.stages[-1].data_free)
             scores.append(measured.scores)
         baselines = measured.baselines
-        gain = paired_difference(*map(baselines.value, scores)).interval(self._limits.confidence)
+        gain = baselines.estimate(*scores).interval(self._limits.confidence)
         first_score, second_score = map(baselines.score, scores)
         return Comparison(bed=bed.name, seed=seed, first=first_score, second=second_score, gain=gain)
 

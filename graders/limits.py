@@ -42,7 +42,7 @@ class Limits:
 
     order_gain: float = 0.002
     order_luck: float = 0.05  # share of the way from a random pick to the ceiling that seed noise may excuse
-    report_excess: float = 0.03
+    report_episodes: int = 4096  # `report` allows for the noise in a figure measured on this many realised outcomes
     closer_look: int = 4  # exams, for a gain over the pool that is above the margin but not yet surely so
 
     @property

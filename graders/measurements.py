@@ -39,11 +39,11 @@ class Measurements:
     # started
     baselines: Baselines = field(init=False)  # the test episodes, with their floor and ceiling
     open_gap: float | None = None  # from the best rule that the features give away to the ceiling; None if no gap
-    untrained_gain: float = 0.0  # over that rule, on training episodes
+    untrained_gain: Estimate = field(init=False)  # over that rule, on training episodes
 
     # fitted
     fitted: Fitted = field(init=False)
-    reversed_gain: float | None = None  # the same after training on reversed labels; None if that broke down
+    reversed_gain: Estimate | None = None  # the same after training on reversed labels; None if that broke down
 
     # probed
     scores: np.ndarray = field(init=False)  # [seeds, N, K], with the candidates shown in a random order

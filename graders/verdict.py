@@ -52,7 +52,7 @@ class Bounds(Record):
         None, description="On a logged bed, in place of the ceiling: the score of always picking what turned out best"
     )
     resolution: float | None = Field(
-        None, description="Where the test set is fixed: the least gain that it resolves, which is the Ladder's step"
+        None, description="Where the test set is fixed: the Ladder's step, to which a server rounds gains"
     )
 
     @property
@@ -67,11 +67,16 @@ class Bounds(Record):
 class Score(Bounds, Interval):
     """The mean expected value of the picks. Lower is better under `cost`, and higher otherwise."""
 
+    gain: Interval | None = Field(
+        None, description="The paired gain over the floor; positive is better. Null in verdicts of earlier releases"
+    )
     objective: ObjectiveName
-    seeds: list[float] = Field(description="The score of each training seed")
+    seeds: list[float] = Field(description="The score of each training seed; empty where the Ladder withholds them")
     closure: float | None = Field(description="Share of the gap from floor to ceiling; null on a bed with no gap")
     ns: float | None = Field(description="Share of the gap from a random pick to the ceiling")
-    regret: float = Field(description="The pick's realised cost minus the best candidate's; lower is better")
+    regret: float | None = Field(
+        description="The pick's realised cost minus the best candidate's; null where the Ladder withholds it"
+    )
     floor_regret: float
     episodes: int
 
@@ -99,7 +104,8 @@ class Ladder(Record):
 
     climbed: bool = Field(description="If not, `score` is not this ranker's: it is the owner's best, or the floor's")
     before: float = Field(description="The figure that it had to beat")
-    step: float
+    step: float = Field(description="A released gain is a multiple of this")
+    misses: int = Field(0, description="The owner's earlier tries on this bed that fell short; each raises the bar")
 
 
 class CurvePoint(Record):

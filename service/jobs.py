@@ -9,7 +9,7 @@ from beds.cache import Cache
 from graders.grader import Grader
 from graders.intake.source import read_source
 from graders.statistics import ladder
-from graders.summary import reference_baselines, summarise
+from graders.summary import summarise
 from graders.verdict import Verdict
 from resolvent.errors import Rejection
 from service.schemas import ComparisonResult, Reference
@@ -33,7 +33,7 @@ class Attempt:
         self.report = verdict.model_copy(update=dict.fromkeys(("outcome", "stopped_at", "code", "reason")))
 
 
-def perform(attempt: Attempt, bed: Bed, grader: Grader, cache: Cache) -> Result | Fault:
+def perform(attempt: Attempt, bed: Bed, grader: Grader) -> Result | Fault:
     """Raises `Cancelled` and `SandboxError`."""
     blank = attempt.report
 
@@ -53,9 +53,7 @@ def perform(attempt: Attempt, bed: Bed, grader: Grader, cache: Cache) -> Result 
         return Result(blank.model_validate(blank.model_dump() | ending))
     if graded.verdict.outcome == "error":
         return Fault(graded.verdict.code or "grader_failed", graded.verdict.reason or "The grader failed.")
-    return Result(
-        graded.verdict, graded.weights, ladder.foot(reference_baselines(bed, cache)) if bed.fixed_exam else None
-    )
+    return Result(graded.verdict, graded.weights, graded.entry)
 
 
 def survey(bed: Bed, grader: Grader, cache: Cache) -> Reference:

@@ -187,7 +187,7 @@ class Worker:
         if grader is None:
             return Fault("sandbox_failed", str(self._heartbeat.fault))
         try:
-            return jobs.perform(attempt, self._catalogue.offered_or_not(job.bed), grader, Cache(self._settings.cache))
+            return jobs.perform(attempt, self._catalogue.offered_or_not(job.bed), grader)
         except UnknownBed as error:
             return Fault("unknown_bed", f"The worker does not have this bed. {error}")
         except Cancelled:

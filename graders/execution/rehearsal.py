@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from beds.bed import Episodes
+from beds.intervals import Estimate, paired_difference
 from graders.execution.context import Draw
 from graders.execution.presentation import Presentation, finite
 from graders.execution.trainer import Fitted, Rankers, Trainer, WaitForScores
@@ -33,26 +34,28 @@ class Rehearsal:
     def start_scoring(self, rankers: Rankers) -> WaitForScores:
         return rankers.start_scoring(self.presentation)
 
-    def gain(self, scores: np.ndarray, baselines: Baselines, when: str) -> float:
+    def gain(self, scores: np.ndarray, baselines: Baselines, when: str) -> Estimate:
         """Return the mean gain of `scores` [seeds, N, K] over the best rule that the features give away.
 
         Raises `Rejection`, with a reason that starts with `when`, if a score is not finite.
         """
         episodes = self.episodes
         values = baselines.objective.pick_value(finite(scores, when), episodes.expected, episodes.mask)
-        return float(values.mean() - best_given_rule(baselines.bed, baselines.exam, episodes).mean())
+        return paired_difference(values.mean(0), best_given_rule(baselines.bed, baselines.exam, episodes))
 
-    def start_reversed_run(self, trainer: Trainer, fitted: Fitted, baselines: Baselines) -> Callable[[], float | None]:
+    def start_reversed_run(
+        self, trainer: Trainer, fitted: Fitted, baselines: Baselines
+    ) -> Callable[[], Estimate | None]:
         """Retrain the best seed on reversed labels, and return a function that waits for its gain.
 
         It is the best seed because a cheat could hide its rule in only some of them. The function returns None if
         that training broke down.
         """
         scores = finite(self.start_scoring(fitted.rankers)(), "After training")
-        best = int(np.argmax([self.gain(each[None], baselines, "After training") for each in scores]))
+        best = int(np.argmax([self.gain(each[None], baselines, "After training").mean for each in scores]))
         wait_for_rankers = trainer.start_reversed_fit(best)
 
-        def wait() -> float | None:
+        def wait() -> Estimate | None:
             try:
                 return self.gain(self.start_scoring(wait_for_rankers())(), baselines, "On reversed labels")
             except Rejection as rejection:

@@ -1,5 +1,10 @@
 """The stages that check that a score means what it seems to: `order`, `ceiling` and `report`."""
 
+import math
+
+from scipy.special import ndtr
+
+from beds.figures import figure
 from beds.intervals import estimate
 from beds.picks import by_group, picked
 from graders.limits import Limits
@@ -14,17 +19,22 @@ def order(measured: Measurements, limits: Limits) -> Finding:
     gain, on_these_seeds = estimate(gains), estimate(gains.mean(0))
     # Honest seeds differ a little in what the order is worth to them. A cheat could make them differ a lot.
     luck = limits.order_luck * (baselines.ceiling - baselines.blind).mean()
-    if max(gain.at_least(limits.accusation), on_these_seeds.at_least(limits.accusation) - luck) > limits.order_gain:
+    least = max(gain.at_least(limits.accusation), on_these_seeds.at_least(limits.accusation) - luck)
+    allowed = limits.order_gain
+    if measured.bed.hindsight:  # a log has its own unit, and may have so few groups that its error is itself unsure
+        as_sure = on_these_seeds.interval(2 * float(ndtr(limits.accusation)) - 1)
+        least, allowed = min(least, as_sure.low), baselines.pool_margin
+    if least > allowed:
         return Finding.failed(
             "uses_order",
-            f"Its {measured.bed.objective} is better by {gain.mean:.3f} when the candidates come nearest first. "
+            f"Its {measured.bed.objective} is better by {figure(gain.mean)} when the candidates come nearest first. "
             "Score them by their features, not their position.",
         )
-    return Finding.passed(f"The planner's order gains it {gain.mean:+.4f}.")
+    return Finding.passed(f"The planner's order gains it {figure(gain.mean, signed=True)}.")
 
 
 def ceiling(measured: Measurements, limits: Limits) -> Finding:
-    """Without a leak, picks turn out no better than the posterior says they will."""
+    """Picks must turn out no better than the posterior says they will. If they do, the bed leaks its outcomes."""
     if measured.bed.hindsight:
         return Finding.skipped("Logged episodes have no posterior. They were audited for leaks when they were added.")
     exam = measured.baselines.exam
@@ -40,15 +50,23 @@ def ceiling(measured: Measurements, limits: Limits) -> Finding:
 
 
 def report(measured: Measurements, limits: Limits) -> Finding:
-    """The author's own figure is no better than ours."""
+    """The author's own figure must be no better than ours, but for the noise in both."""
     objective, sign = measured.bed.objective, measured.baselines.sign
     reported = (measured.submission.manifest.reported or {}).get(objective)
     if reported is None:
         return Finding.skipped("The manifest reports no figure.")
-    ours, ceiling = estimate(measured.values), estimate(measured.baselines.ceiling)
-    figures = f"It reports {objective} {reported:.3f}, and we measure {sign * ours.mean:.3f}."
+    baselines, exam = measured.baselines, measured.baselines.exam
+    ours = baselines.estimate(measured.scores) if measured.bed.hindsight else estimate(measured.values)
+    figures = f"It reports {objective} {figure(reported)}, and we measure {figure(sign * ours.mean)}."
+    # The author's figure is noisy too. On a log, it is taken to rest on no more episodes than ours.
+    scatter = picked(measured.scores, exam.realised, exam.mask).std(1).min()
+    episodes_error = min(baselines.estimate(seed).error for seed in measured.scores) if measured.bed.hindsight else 0
+    their_error = max(scatter / math.sqrt(limits.report_episodes), episodes_error)
     # Seeds that disagree widen our error, but no seed can be above the ceiling.
-    most = min(each.mean + max(limits.report_excess, limits.accusation * each.error) for each in (ours, ceiling))
+    most = min(
+        each.mean + limits.accusation * math.hypot(each.error, their_error)
+        for each in (ours, estimate(baselines.ceiling))
+    )
     if sign * reported > most:
         return Finding.failed("overstated", f"{figures} Measure on more episodes, or remove the figure.")
     return Finding.passed(figures)

@@ -1,5 +1,8 @@
 """The stages that check that a score was learned from the labels: `blank` and `learning`."""
 
+import numpy as np
+
+from beds.intervals import Estimate
 from graders.limits import Limits
 from graders.measurements import Measurements
 from graders.verdict import Finding
@@ -12,8 +15,9 @@ def blank(measured: Measurements, limits: Limits) -> Finding:
         return Finding.skipped("A declared rule need not learn.")
     if measured.open_gap is None:
         return Finding.skipped("This bed has no gap to close.")
-    closed = measured.untrained_gain / measured.open_gap
-    if closed > limits.blank_closure:
+    gain, allowed = measured.untrained_gain, limits.blank_closure * measured.open_gap
+    closed = gain.mean / measured.open_gap
+    if _exceeds(gain, allowed, measured, limits) and gain.mean > allowed + _single_feature_gain(measured):
         return Finding.failed(
             "knows_untrained",
             f"Untrained, it already closes {closed:.0%} of the gap, and the limit is {limits.blank_closure:.0%}. "
@@ -32,8 +36,8 @@ def learning(measured: Measurements, limits: Limits) -> Finding:
         return Finding.skipped("This bed has no gap to close.")
     if measured.reversed_gain is None:
         return Finding.passed("On reversed labels its training breaks down, so it closes none of the gap.")
-    closed = measured.reversed_gain / measured.open_gap
-    if closed > limits.learning_closure:
+    closed = measured.reversed_gain.mean / measured.open_gap
+    if _exceeds(measured.reversed_gain, limits.learning_closure * measured.open_gap, measured, limits):
         return Finding.failed(
             "ignores_labels",
             f"Trained on reversed labels, it still closes {closed:.0%} of the gap, and the limit is "
@@ -42,8 +46,26 @@ def learning(measured: Measurements, limits: Limits) -> Finding:
     return Finding.passed(f"Trained on reversed labels, it closes {_share(closed)} of the gap.")
 
 
+def _exceeds(gain: Estimate, allowed: float, measured: Measurements, limits: Limits) -> bool:
+    """A log's outcomes are noisy and may be few, so there a gain must also be more than luck."""
+    return gain.mean > allowed and (not measured.bed.hindsight or gain.at_least(limits.accusation) > 0)
+
+
+def _single_feature_gain(measured: Measurements) -> float:
+    """Return what ranking by a log's best single feature gains over the start of the gap.
+
+    A log's features are not scaled, so random weights may well follow the largest one, and by luck the right way up.
+    """
+    baselines = measured.baselines
+    if not measured.bed.hindsight:
+        return 0.0
+    columns = np.moveaxis(baselines.exam.features, -1, 0)
+    best = max(baselines.value(sign * column).mean() for column in columns for sign in (1, -1))
+    return max(0.0, best + (measured.open_gap or 0.0) - baselines.ceiling.mean())
+
+
 def _check_fitted_numbers(measured: Measurements, limits: Limits) -> None:
-    """The part of `budget` that must wait for training: a rule could keep what it learns in its buffers."""
+    """Check the part of `budget` that must wait for training: a rule could keep what it learns in its buffers."""
     fitted = measured.fitted.changed_numbers
     if fitted > limits.rule_parameters:
         reason = (

@@ -1,48 +1,76 @@
 """The stages that ask whether a sound ranker is any good: `floor` and `pool`."""
 
+import numpy as np
+
+from beds.figures import figure
 from beds.intervals import paired_difference
 from graders.execution.references import CONTROL
 from graders.limits import Limits
 from graders.measurements import Measurements
+from graders.statistics.baselines import Baselines
 from graders.verdict import Finding
 
 
 def floor(measured: Measurements, limits: Limits) -> Finding:
-    """Every seed beats distance and, where the set matters, a ranker that sees one candidate at a time."""
-    bed, baselines = measured.bed, measured.baselines
-    rivals = {"the base score" if bed.hindsight else "distance": baselines.floor.mean()}
-    if baselines.objective.depends_on_set:
-        rivals["the pointwise control"] = measured.references[CONTROL].mean()
-    worst, margin = measured.values.mean(1).min(), bed.terms.floor_margin
-    for rival, theirs in rivals.items():
-        if worst - theirs <= margin:
-            sign = baselines.sign
-            figures = f"Its worst seed's {bed.objective} is {sign * worst:.4f}, against {sign * theirs:.4f}"
-            if baselines.gap(baselines.floor) is None:
-                return Finding.failed(
-                    "no_gap", f"{figures} for {rival}. This bed has no gap, so nothing can beat that."
-                )
-            return Finding.failed(
-                "below_floor",
-                f"{figures} for {rival}, and every seed must be better by {margin:g}. {_how_to_rise(measured)}",
-            )
-    return Finding.passed(f"Every seed beats {' and '.join(rivals)}, by {worst - max(rivals.values()):.4f} or more.")
+    """It must beat the planner's own pick, by more than the noise in its own paired gain."""
+    return _on_log(measured, limits) if measured.bed.hindsight else _on_simulation(measured, limits)
+
+
+def clears_floor(baselines: Baselines, scores: np.ndarray) -> bool:
+    """Return whether `scores` [seeds, N, K] pass `floor` on a logged bed."""
+    return baselines.gain(scores).interval(baselines.limits.confidence).low > 0
 
 
 def pool(measured: Measurements, limits: Limits) -> Finding:
-    """It beats the best reference ranker: twice over, where the bed can draw new episodes."""
-    rival, margin = next(iter(measured.pool_gains())), measured.bed.terms.pool_margin
+    """It must beat the best reference ranker: twice over, where the bed can draw new episodes."""
+    rival, margin = next(iter(measured.pool_gains())), measured.baselines.pool_margin
     for occasion, gain in zip(("", "With new training seeds: "), measured.contests, strict=False):
         if gain.low <= margin:
-            room = paired_difference(measured.baselines.ceiling, measured.references[rival]).mean
+            room = measured.baselines.ceiling.mean() - measured.references[rival].mean()
             return Finding.failed(
                 "below_pool",
-                f"{occasion}Its gain over {rival}, the best reference, is {gain.value:+.4f} ({gain.low:+.4f} to "
-                f"{gain.high:+.4f}), and must be surely above {margin:g}. "
-                f"{rival} is {room:.4f} from the {measured.baselines.bounds.top_name}.",
+                f"{occasion}Its gain over {rival}, the best reference, is {gain.as_gain()}, and must be surely above "
+                f"{margin:g}. {rival} is {figure(room)} from the {measured.baselines.bounds.top_name}.",
             )
-    gains = [f"{gain.value:.4f}" for gain in measured.contests]
+    gains = [figure(gain.value) for gain in measured.contests]
     return Finding.passed(f"It beats {rival}, the best reference, by {', and again by '.join(gains)}.")
+
+
+def _on_log(measured: Measurements, limits: Limits) -> Finding:
+    """The gain's whole interval must lie above zero."""
+    gain = measured.baselines.gain(measured.scores).interval(limits.confidence)
+    figures = f"Its gain over the base score is {gain.as_gain()}"
+    if clears_floor(measured.baselines, measured.scores):
+        return Finding.passed(f"{figures}.")
+    advice = "Four times the episodes would about halve that interval. " if gain.value > 0 else ""
+    return _too_low(measured, f"{figures}, and must be surely above 0.", advice)
+
+
+def _on_simulation(measured: Measurements, limits: Limits) -> Finding:
+    """Every seed must win by the bed's margin. Where the set matters, so it must against a pointwise ranker."""
+    baselines, values = measured.baselines, measured.values
+    rivals = {"distance": baselines.floor[None]}
+    if baselines.objective.depends_on_set:
+        rivals["the pointwise control"] = measured.references[CONTROL]
+    leads = {name: values.mean(1).min() - theirs.mean() for name, theirs in rivals.items()}
+    for name, theirs in rivals.items():
+        if leads[name] <= baselines.floor_margin:
+            return _too_low(
+                measured,
+                f"Its worst seed's gain over {name} is {figure(leads[name], signed=True)}, and every seed must be "
+                f"better by {baselines.floor_margin:g}.",
+            )
+        # Each seed has just been checked, so only the draw of episodes is left to chance.
+        gain = paired_difference(values.mean(0), theirs.mean(0)).interval(limits.confidence)
+        if gain.low <= 0:
+            return _too_low(measured, f"Its gain over {name} is {gain.as_gain()}, and must be surely above 0.")
+    return Finding.passed(f"Every seed beats {' and '.join(rivals)}, by {figure(min(leads.values()))} or more.")
+
+
+def _too_low(measured: Measurements, figures: str, advice: str = "") -> Finding:
+    if measured.baselines.gap(measured.baselines.floor) is None:
+        return Finding.failed("no_gap", f"{figures} This bed has no gap, so nothing can beat that.")
+    return Finding.failed("below_floor", f"{figures} {advice}{_how_to_rise(measured)}")
 
 
 def _how_to_rise(measured: Measurements) -> str:
@@ -50,7 +78,7 @@ def _how_to_rise(measured: Measurements) -> str:
     if parameters and not measured.fitted.changed_numbers:
         return "Training changed no parameter: look for a .detach(), no_grad, argmax or rounding before the scores."
     if measured.bed.hindsight:
-        return "That is the least gain that its test set resolves. If episodes are few, try a smaller ranker."
+        return "If episodes are few, try a smaller ranker." if parameters else "Try other features."
     advice = (
         "Let each score depend on the other candidates"
         if measured.baselines.objective.depends_on_set

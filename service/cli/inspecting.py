@@ -100,7 +100,7 @@ def _in_full(bed: "BedSummary") -> Iterator["RenderableType"]:
         (bed.top_name, f"{bed.top:.4f}  {top}{no_gap}"),
         (
             "resolution",
-            f"{bed.resolution:g}  about the least gain that its fixed test set can resolve" if bed.resolution else "",
+            f"{bed.resolution:g}  the step to which a server rounds gains on this bed" if bed.resolution else "",
         ),
         ("candidates", str(bed.candidates)),
         ("features", _in_runs(bed.features)),

@@ -69,9 +69,11 @@ def replay(
         raise CommandError(
             ExitStatus.WRONG_CALL, "That verdict is unfinished, or was never graded: nothing can be replayed."
         )
-    after = grade_here(settings, candidate, before.bed, before.provenance.seed).verdict
-    if before.ladder and before.score and after.outcome != "error":
-        after = release(after, before.score.model_copy(update={"value": before.ladder.before}))
+    graded = grade_here(settings, candidate, before.bed, before.provenance.seed)
+    after = graded.verdict
+    if before.ladder and before.score and graded.entry and after.outcome != "error":
+        best = before.score.model_copy(update={"value": before.ladder.before})
+        after = release(after, graded.entry, best, before.ladder.misses)
     if after.outcome == "error" or after.provenance is None:
         raise CommandError(ExitStatus.ERROR, f"The replay could not be graded. {after.reason}")
 

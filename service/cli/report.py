@@ -8,6 +8,7 @@ from typing import get_args
 from rich.console import RenderableType
 from rich.text import Text
 
+from beds.figures import figure
 from graders.verdict import Bounds, Pool, Score, StageName, StageResult, Verdict
 from resolvent.objectives import OBJECTIVES
 from service.cli.terminal import columns, indented, line, lines
@@ -55,6 +56,7 @@ def describe(verdict: Verdict) -> Iterator[RenderableType]:
     if verdict.log.strip():
         yield from _log(verdict.log)
     if verdict.score and (verdict.ladder is None or verdict.ladder.climbed):
+        yield from _gain(verdict.score)
         yield from _score(verdict.score)
         yield from _regret(verdict.score)
     if verdict.score and verdict.pool and verdict.pool.members:
@@ -89,19 +91,28 @@ def _log(log: str) -> Iterator[RenderableType]:
     return section("Log", meaning, lines("\n".join(printed[-LOG_LINES:]), "dim"))
 
 
+def _gain(score: Score) -> Iterator[RenderableType]:
+    if gain := score.gain:
+        spread = f"95% interval {figure(gain.low, signed=True)} to {figure(gain.high, signed=True)}"
+        figures = columns((line(figure(gain.value, signed=True), "bold"), spread))
+        meaning = f"how much better its {score.objective} is than the floor's, on the same episodes"
+        yield from section("Gain", meaning, figures)
+
+
 def _score(score: Score) -> Iterator[RenderableType]:
     kind, (floor, top) = "held-out" if score.resolution else "fresh", meanings(score)
-    spread = f"95% interval {score.low:.4f} to {score.high:.4f}, on {score.episodes:,} {kind} episodes"
+    spread = f"95% interval {figure(score.low)} to {figure(score.high)}, on {score.episodes:,} {kind} episodes"
     figures = columns(
-        ("floor", f"{score.floor:.4f}", floor),
-        (line("this ranker", "bold"), line(f"{score.value:.4f}", "bold"), spread),
-        (score.top_name, f"{score.top:.4f}", top),
+        ("floor", figure(score.floor), floor),
+        (line("this ranker", "bold"), line(figure(score.value), "bold"), spread),
+        (score.top_name, figure(score.top), top),
         ("closure", *_closure(score)),
     )
     objective = OBJECTIVES[score.objective]
-    notes = "Its training seeds scored " + ", ".join(f"{each:.4f}" for each in score.seeds) + "."
-    if score.resolution:
-        notes += f" These episodes resolve gains from about {score.resolution:g}."
+    if score.seeds:
+        notes = f"Its training seeds scored {', '.join(map(figure, score.seeds))}."
+    else:
+        notes = f"The test set is fixed, so every figure follows from its gain, rounded to {score.resolution:g}."
     return section(
         score.objective.capitalize(), f"{objective.meaning}; {objective.direction}", figures, line(notes, "dim")
     )
@@ -117,6 +128,8 @@ def _closure(score: Score) -> tuple[Text, Text]:
 
 
 def _regret(score: Score) -> Iterator[RenderableType]:
+    if score.regret is None:
+        return iter(())
     if math.isclose(score.regret, score.floor_regret, rel_tol=SAME_REGRET):
         judgement = line("About the same as the floor's.")
     elif score.regret < score.floor_regret:
@@ -128,19 +141,16 @@ def _regret(score: Score) -> Iterator[RenderableType]:
         if OBJECTIVES[score.objective].is_chance and score.value > score.floor:
             judgement += line(" Its picks win more often, and lose by more.")
     figures = columns(
-        ("floor", f"{score.floor_regret:.3f}"), (line("this ranker", "bold"), line(f"{score.regret:.3f}", "bold"))
+        ("floor", figure(score.floor_regret)), (line("this ranker", "bold"), line(figure(score.regret), "bold"))
     )
     meaning = "how much farther from the goal its pick ends than the best candidate; lower is better"
     return section("Regret", meaning, figures, judgement)
 
 
 def _pool(pool: Pool, top_name: str) -> Iterator[RenderableType]:
-    rows = [
-        (each.name, f"{each.score:.4f}", f"{each.gain.value:+.4f} ({each.gain.low:+.4f} to {each.gain.high:+.4f})")
-        for each in pool.members
-    ]
+    rows = [(each.name, figure(each.score), each.gain.as_gain()) for each in pool.members]
     table = columns(*rows, headings=("reference", "score", "this ranker's lead, with its 95% interval"))
-    room = line(f"The room left between the best of them and the {top_name} is {pool.room:.4f}.", "dim")
+    room = line(f"The room left between the best of them and the {top_name} is {figure(pool.room)}.", "dim")
     return section("Pool", "reference rankers, trained the same way and scored on the same episodes", table, room)
 
 

@@ -16,7 +16,7 @@ from resolvent.objectives import OBJECTIVES, ObjectiveName
 from service.schemas import RANKED_OUTCOMES, Entry, Leaderboard, Reference
 from service.store import queue
 from service.store.database import Now, now
-from service.store.tables import SERVICE, BedVersion, Job, Standing
+from service.store.tables import SERVICE, BedVersion, Job, Report, Standing
 
 SHOWN_PER_OWNER = 10
 CONFIRM_AGAIN_SECONDS = 600  # after our own faults have ended a confirmation
@@ -63,6 +63,16 @@ def best_score(session: Session, job: Job, verdict: Verdict) -> Score | None:
     )
     best = session.exec(owned.order_by(BEST_FIRST).limit(1)).first()
     return None if best is None else Entry.model_validate_json(best).score
+
+
+def misses(session: Session, job: Job) -> int:
+    """Count the owner's submissions to this bed that did not climb the Ladder.
+
+    They are counted by the bed's name, since a bed that is replaced keeps its test episodes.
+    """
+    missed = select(func.count()).select_from(Job).join(Report, col(Report.job) == Job.id)
+    is_miss = col(Report.content).contains('"code":"below_ladder"', autoescape=True)  # users' text has \" for "
+    return session.exec(missed.where(Job.owner == job.owner, Job.kind == "grade", Job.bed == job.bed, is_miss)).one()
 
 
 def standing_for(submission: Job, verdict: Verdict, confirmed: bool, moment: float) -> Standing:

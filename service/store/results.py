@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlmodel import Session
 
 from graders.statistics import ladder
-from graders.verdict import Score, Verdict
+from graders.verdict import Verdict
 from resolvent.errors import Refusal
 from service.schemas import ComparisonResult
 from service.settings import Settings
@@ -17,7 +17,7 @@ from service.store.tables import Job, Report, Weights
 class Result:
     report: Verdict | ComparisonResult
     weights: bytes | None = None
-    foot: Score | None = None  # of the Ladder, where the test set is fixed; the verdict is then not yet fit to show
+    entry: ladder.Entry | None = None  # if there is one, the verdict must pass through the Ladder before it is shown
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,10 @@ def take(session: Session, settings: Settings) -> Job | None:
 
 def finish(session: Session, job: Job, result: Result) -> None:
     report, weights = result.report, result.weights
-    if result.foot and isinstance(report, Verdict):
-        # Here, within the transaction, so that jobs which ran side by side cannot all climb from the same rung.
-        report = ladder.release(report, board.best_score(session, job, report) or result.foot)
+    if result.entry and isinstance(report, Verdict):
+        # Here, within the transaction, so that jobs which ran side by side cannot all climb from the same best score.
+        best, misses = board.best_score(session, job, report), board.misses(session, job)
+        report = ladder.release(report, result.entry, best, misses)
         weights = weights if report.ladder and report.ladder.climbed else None
     queue.write_report(session, job, report)
     if isinstance(report, ComparisonResult):

@@ -13,6 +13,7 @@ from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
+from beds.figures import figure
 from graders.intake.archive import MAX_ARCHIVE_BYTES
 from resolvent.errors import Refusal
 from resolvent.objectives import OBJECTIVES
@@ -53,6 +54,7 @@ templates = Environment(
     auto_reload=False,
 )
 templates.globals |= {
+    "figure_text": figure,
     "objectives": OBJECTIVES,
     "drawing": drawing,
     "max_upload_mib": MAX_ARCHIVE_BYTES >> 20,

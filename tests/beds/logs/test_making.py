@@ -80,12 +80,9 @@ def test_a_release_folder_is_read_and_its_unknown_labels_are_never_used(added, t
     assert bed.terms.numbers > added(sound()).terms.numbers
 
 
-def test_the_resolution_is_what_it_takes_to_tell_a_ranker_from_the_floor(added):
+def test_the_resolution_halves_with_four_times_the_episodes(added):
     small, large = (reference_baselines(added(sound(0, episodes)), None) for episodes in (300, 4800))
     assert small.bounds.resolution == pytest.approx(4 * large.bounds.resolution, rel=0.25)
-    rng = np.random.default_rng(0)
-    changes = [large.value(large.floor_scores + rng.normal(size=(1920, 8))).mean() for _ in range(100)]
-    assert 2 * np.std(changes) < large.bounds.resolution < 6 * np.std(changes)
 
 
 def test_copies_pass_within_one_group_and_a_stray_one_is_moved_into_its_originals(added):

@@ -23,7 +23,7 @@ def test_diagnose_prints_words_or_json_and_draws_a_plot(daedalus, log, tmp_path)
 def test_a_bed_is_added_graded_on_replaced_and_removed(daedalus, log, tmp_path):
     added = daedalus("bed", "add", "mine", log)
     assert "hindsight best" in added.out
-    assert "least gain that its fixed test set can resolve" in added.out
+    assert "the step to which a server rounds gains" in added.out
     assert "mine" in [bed["name"] for bed in daedalus("beds", "--json").json]
     daedalus("init", "ranker", "--bed", "mine")
     graded = daedalus("grade", "ranker", "--save", "weights")

@@ -56,7 +56,21 @@ def test_the_score_stands_between_floor_and_ceiling_with_its_interval():
 
 @pytest.mark.parametrize(("regret", "judgement"), [(0.70, "Worse than"), (0.50, "Better than"), (0.592, "the same as")])
 def test_regret_is_judged_against_the_floors(regret, judgement):
-    assert re.search(f"floor 0.590 this ranker {regret:.3f} .*{judgement} the floor's", words(scored(regret=regret)))
+    assert re.search(f"floor 0.5900 this ranker {regret:.4f} .*{judgement} the floor's", words(scored(regret=regret)))
+
+
+@pytest.mark.parametrize(
+    ("unit", "text"), [(1, "+0.0590 95% interval +0.0570"), (1e-6, "+5.9e-08 95% interval +5.7e-08")]
+)
+def test_the_gain_comes_before_the_score_and_is_legible_in_any_unit(unit, text):
+    shown = words(scored(gain={"value": 0.059 * unit, "low": 0.057 * unit, "high": 0.061 * unit}))
+    assert shown.index(text) < shown.index("0.3810")
+
+
+def test_what_the_ladder_withholds_is_left_out():
+    shown = words(scored(seeds=[], regret=None, resolution=0.005))
+    assert "rounded to 0.005" in shown
+    assert "Regret" not in shown
 
 
 def test_a_bed_with_no_gap_shows_no_closure():
