@@ -50,7 +50,7 @@ def estimate_picks(
         met -= sign * (exposure * risk.sizes).sum(1)
         expected_square += (exposure**2).sum() * risk.mean_square
         expected_cube -= sign * (exposure**3).sum() * risk.mean_cube
-    unseen = max(expected_square - met @ met, 0)
+    unseen = max(float(expected_square - met @ met), 0.0)
     if rival is not None:
         unseen += _unseen_changes(differences, group, values, mask)
     if not (error := math.sqrt(plain.error**2 + unseen / len(values) ** 2)):
