@@ -1,4 +1,4 @@
-"""The fault drill: while submissions pour in, break each part of the service, and lose or wrong none of them.
+"""The fault drill: break each part of the service while it works, and check that every verdict is still right.
 
 It takes minutes, so its name keeps it out of a plain `pytest`. Run it with `make drill`.
 """
@@ -11,7 +11,7 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
 import pytest
@@ -25,12 +25,17 @@ from tests.stack.deployment import EXAMPLES, events, eventually, live_workers, r
 pytestmark = pytest.mark.stack
 
 SUBMISSIONS = int(os.environ.get("DRILL_SUBMISSIONS", 60))
-VERDICTS_BETWEEN_FAULTS = max(1, SUBMISSIONS // 10)
+VERDICTS_BETWEEN_FAULTS = max(1, SUBMISSIONS // 15)
 RESUME_SECONDS = 60
+PAUSE_SECONDS = 40  # longer than a lease, and than the time limit on sealing
+SPINNERS = 4 * os.cpu_count()
+SPIN = ["timeout", "1200", "sh", "-c", "while :; do :; done"]
 BACKLOG = 4  # unfinished submissions; it spreads the uploads over the drill, and keeps the workers busy
 
 DEEPSETS = (EXAMPLES / "deepsets" / "candidate.py").read_text()
 POINTWISE = (EXAMPLES / "pointwise" / "candidate.py").read_text()
+# It needs 12 of the 30 CPU seconds that sealing may take. Under the drill's load, those last far more than 30 s.
+SLOW = f"{DEEPSETS}\nimport time\nuntil = time.process_time() + 12\nwhile time.process_time() < until: pass\n"
 CRASHING = "import os\nos._exit(7)\n"
 # A source and the stages that it may rightly stop at. One that dies by itself must not pass for a killed sandbox.
 ROUND = [(DEEPSETS, ("pool", None)), (POINTWISE, ("floor",)), (DEEPSETS, ("pool", None)), (CRASHING, ("isolation",))]
@@ -43,6 +48,7 @@ class Traffic:
         self.client = Client(url)
         self.client.health()
         self.right_stages, self.first_verdicts = {}, {}
+        self._wants_slow, self._slow_id = False, None
         self._folder, self._began, self._abandoned = folder, time.monotonic(), False
 
     def __enter__(self):
@@ -54,10 +60,14 @@ class Traffic:
 
     def _send(self):
         for number in range(SUBMISSIONS):
-            source, stages = ROUND[number % len(ROUND)]
+            is_slow = self._wants_slow and self._slow_id is None
+            source, stages = (SLOW, ("pool", None)) if is_slow else ROUND[number % len(ROUND)]
             (self._folder / "candidate.py").write_text(source)
             (self._folder / "manifest.json").write_text(json.dumps({"name": f"drill-{number}"}))
-            self.right_stages[self.client.submit(pack(self._folder)).id] = stages
+            id = self.client.submit(pack(self._folder)).id
+            self.right_stages[id] = stages
+            if is_slow:
+                self._slow_id = id
             self._wait_until_unfinished(BACKLOG - 1)
         self._wait_until_unfinished(0)
 
@@ -92,6 +102,13 @@ class Traffic:
             if verdict.state == "running" and verdict.activity in ("blank", "learning"):
                 return verdict
         return None
+
+    def send_slow_ranker(self):
+        """Make the next submission a slow one, and return its id as soon as it is being sealed."""
+        self._wants_slow = True
+        id = eventually("the slow ranker to be sent", lambda: self._slow_id, seconds=600)
+        eventually("its sealing", lambda: self.client.verdict(id).activity == "isolation", seconds=600)
+        return id
 
     def expect_resumed(self, killed, since):
         def resumed():
@@ -133,6 +150,20 @@ def kill_sandboxes_until_a_job_is_hit(traffic, kill_one, read_log):
         time.sleep(1)
 
 
+def overload_and_pause(traffic, spinner, paused_worker_of):
+    """Both strike while an honest but slow ranker is being sealed. The load lasts until it has its verdict."""
+    traffic.fault(f"starting {SPINNERS} busy loops, and pausing a worker for {PAUSE_SECONDS} s")
+    slow = traffic.send_slow_ranker()
+    with ExitStack() as load:
+        with paused_worker_of(slow):
+            for _ in range(SPINNERS):
+                load.enter_context(spinner())
+            time.sleep(PAUSE_SECONDS)
+        verdict = eventually("the slow ranker's verdict", lambda: traffic.first_verdicts.get(slow), seconds=1000)
+    assert verdict.outcome in ("accepted", "admissible"), verdict.reason
+    traffic.say(f"the slow ranker is {verdict.outcome}, on try {verdict.attempts}")
+
+
 def test_compose_with_two_workers_loses_nothing(tmp_path):
     with running_stack(workers=2) as stack, Traffic(stack.url, tmp_path) as traffic:
         workers = stack.containers("worker")
@@ -144,9 +175,31 @@ def test_compose_with_two_workers_loses_nothing(tmp_path):
             with suppress(APIError, IndexError):  # it ended by itself just now
                 random.choice([each for each in stack.sandboxes() if each.status == "running"]).kill()
 
+        def jobs_started_by(worker):
+            return [each["job"] for each in events(log_of(worker)) if each["event"] == "job started"]
+
         def job_of_first_worker():
-            started = [each["job"] for each in events(log_of(workers[0])) if each["event"] == "job started"]
-            return traffic.training(started[-1:])
+            return traffic.training(jobs_started_by(workers[0])[-1:])
+
+        @contextmanager
+        def paused_worker_of(job):
+            worker = next(each for each in workers if job in jobs_started_by(each))
+            worker.pause()
+            try:
+                yield
+            finally:
+                worker.unpause()
+
+        @contextmanager
+        def spinner():
+            """A container, since the kernel shares the cores among containers apart from other processes."""
+            container = stack.engine.containers.run(stack.sandbox_image, SPIN, detach=True, network_mode="none")
+            try:
+                yield
+            finally:
+                container.remove(force=True)
+
+        overload_and_pause(traffic, spinner, paused_worker_of)
 
         traffic.fault("killing a worker in the middle of a job")
         killed = eventually("a job in training", job_of_first_worker)
@@ -189,6 +242,15 @@ class Server:
         with suppress(psutil.NoSuchProcess):  # it ended by itself just now
             random.choice([each for each in self.process.children(recursive=True) if not each.children()]).kill()
 
+    @contextmanager
+    def paused(self):
+        """Its sandboxes run on, as they do after Ctrl-Z."""
+        self.process.suspend()
+        try:
+            yield
+        finally:
+            self.process.resume()
+
     def kill(self):
         """SIGKILL, after which no process of its may be left."""
         family = self.process.children(recursive=True)
@@ -203,6 +265,15 @@ def _is_running(process):
     return False
 
 
+@contextmanager
+def spinning_process():
+    with subprocess.Popen(SPIN) as process:
+        try:
+            yield
+        finally:
+            process.terminate()  # `timeout` passes this on to the loop
+
+
 @pytest.fixture
 def server(tmp_path_factory):
     server = Server(tmp_path_factory.mktemp("data"))
@@ -214,8 +285,9 @@ def server(tmp_path_factory):
             server.kill()
 
 
-def test_serve_loses_nothing_after_sigkill(server, tmp_path):
+def test_serve_loses_nothing(server, tmp_path):
     with Traffic(server.url, tmp_path) as traffic:
+        overload_and_pause(traffic, spinning_process, lambda job: server.paused())
         for _ in range(2):
             traffic.fault("killing the server in the middle of a job")
             killed = eventually("a job in training", traffic.training)
