@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint install-test bench stack-test drill proofs pins
+.PHONY: install demo test test-slow test-newest test-lowest grade-newest lint install-test bench stack-test drill proofs pins
 
 install: .venv/installed
 
@@ -20,6 +20,15 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+test-newest: install
+	.ci/versions newest pytest
+
+test-lowest: install
+	.ci/versions lowest pytest
+
+grade-newest: install
+	.ci/versions newest daedalus grade examples/deepsets --data build/versions/newest/data
 
 lint: install
 	$(BIN)/ruff check

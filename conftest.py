@@ -1,4 +1,4 @@
-"""Shared by tests/ and cheats/."""
+"""Fixtures and options that tests/ and cheats/ share."""
 
 import os
 from functools import cache

@@ -13,7 +13,7 @@ from sandbox.box import Sandbox
 from sandbox.messages import Refused, Seal, Sealed
 from sandbox.pool import open_backend
 
-# Runs inside with the tripwire off, so that it is the operating system that has to refuse.
+# This runs in the sandbox with the tripwire off, so that it is the operating system that has to refuse.
 PROBE = b"""
 import os, socket, torch
 
@@ -49,6 +49,7 @@ class Check:
 
 
 def examine(settings: GraderSettings) -> list[Check]:
+    """Check that the data folder can be written, and that a sandbox starts, seals a module and keeps each promise."""
     return [_data_folder(settings.data), *_sandbox(settings)]
 
 

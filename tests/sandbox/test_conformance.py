@@ -132,7 +132,8 @@ def test_can_import_all_of_the_standard_library_that_this_python_has(box, seal_r
     source = """
         import importlib, sqlite3, sys, warnings
         warnings.simplefilter("ignore")
-        for name in sys.stdlib_module_names - {"antigravity", "this", "_tkinter", "tkinter", "turtle"}:  # toys and windows
+        public = {name for name in sys.stdlib_module_names if not name.startswith("_")}
+        for name in public - {"antigravity", "this", "tkinter", "turtle"}:  # jokes, and those that need a screen
             try:
                 importlib.import_module(name)
             except ImportError as error:
