@@ -4,11 +4,12 @@ A message carries nothing and goes to every worker; the database decides who get
 late or delivered twice changes no verdict, and owners' turns hold however many messages are in flight.
 """
 
+import os
 import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import structlog
 from celery import Celery, signals
@@ -23,8 +24,15 @@ log = structlog.get_logger()
 
 
 def connect(url: str) -> Celery:
-    if urlsplit(url).scheme not in ("redis", "rediss", "redis+socket"):
+    """Return a Celery application for the Redis at `url`, without connecting yet. Raises `SetupError`."""
+    address = urlsplit(url)
+    if address.scheme not in ("redis", "rediss", "redis+socket"):
         raise SetupError("DAEDALUS_BROKER_URL must be a Redis URL, such as redis://:PASSWORD@HOST:6379/0.")
+    if address.scheme == "rediss":  # by default, Celery checks no certificate
+        options = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"} | dict(parse_qsl(address.query))
+        url = address._replace(query=urlencode(options)).geturl()
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]  # they are another application's, and Celery would let them override our settings
     celery = Celery("daedalus", broker=url, set_as_current=False)
     celery.conf.update(
         task_queues=[Broadcast(CHANNEL, routing_key=CHANNEL)],
@@ -60,8 +68,8 @@ def listen(celery: Celery, wake: Callable[[], None]) -> None:
 
 
 @contextmanager
-def ringing(celery: Celery) -> Iterator[Callable[[], None]]:
-    """A function that wakes the workers. It sends from a thread, so that no request ever waits for Redis."""
+def notifier(celery: Celery) -> Iterator[Callable[[], None]]:
+    """Yield a function that wakes the workers. It sends from a thread, so that no request ever waits for Redis."""
     wanted, closed = threading.Event(), threading.Event()
     exchange = celery.amqp.default_queue.exchange
 
