@@ -37,3 +37,8 @@ def code_digest(*packages: str) -> str:
 def inside_digest() -> str:
     """Return the digest of the code that runs inside a sandbox. The host refuses a sandbox whose digest differs."""
     return code_digest("resolvent", "sandbox")
+
+
+def grader_digest() -> str:
+    """Return the digest of all the code that decides a verdict."""
+    return code_digest("beds", "graders", "resolvent", "sandbox")

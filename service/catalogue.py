@@ -1,13 +1,15 @@
 """The beds that this server offers."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from beds.bed import Bed
 from beds.cache import Cache
 from beds.logs.bed import Card, logged_bed
-from beds.logs.file_store import stored_beds
-from beds.registry import choose_bed, simulated_beds
+from beds.logs.file_store import delete_bed, stored_beds
+from beds.registry import choose_bed, is_simulated, simulated_beds
 from resolvent.errors import SetupError, UnknownBed
 from service.settings import Settings
 from service.store import logged
@@ -16,7 +18,7 @@ from service.store.tables import Secret
 
 
 class Catalogue:
-    """Logged beds are looked up afresh, so that one can be added while the server runs."""
+    """Finds beds by name. Logged beds are looked up each time, so that they can come and go while the server runs."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._database = settings, database
@@ -24,35 +26,73 @@ class Catalogue:
             self._exam_seed = int(session.get_one(Secret, "exam_seed").value, 16)
         self._simulated = {bed.name: bed for bed in simulated_beds()}
         try:
-            self._chosen = [self.offered_or_not(name) for name in settings.beds]
+            self._chosen = [self.load(name) for name in settings.beds]
         except UnknownBed as error:
             raise SetupError(f"DAEDALUS_BEDS is not right. {error}") from None
 
     @property
-    def first(self) -> Bed:
-        """Workers keep it warm. A logged bed is passed over if it can be, as it may be removed at any time."""
+    def first(self) -> Bed | None:
+        """The bed that workers keep warm. It is a simulated one if possible, since a logged one may be removed."""
         simulated = (bed for bed in self._chosen or self._simulated.values() if not bed.hindsight)
-        return next(simulated, None) or next(iter(self.beds.values()))
+        return next(simulated, None) or next(iter(self.beds.values()), None)
 
     @property
     def beds(self) -> dict[str, Bed]:
+        """The beds on offer, by name."""
         if not self._chosen:
             return self._simulated | self._logged()
-        present = self._logged()
-        return {bed.name: present.get(bed.name, bed) for bed in self._chosen}
+        return self.loadable(bed.name for bed in self._chosen)
 
     def find(self, name: str) -> Bed:
-        """Raises `UnknownBed`. Any other settings of a bed would let a user spend minutes on preparing it."""
-        bed = self.offered_or_not(name)
+        """Return a bed that is on offer. Raises `UnknownBed`.
+
+        Settings that the operator did not list are refused, since preparing a bed can take minutes.
+        """
+        bed = self.load(name)
         is_plain = not self._chosen and bed.name == bed.family
         if not is_plain and bed.name not in [each.name for each in self._chosen]:
             raise UnknownBed(f"This server does not offer the bed {bed.name!r}. It offers: {', '.join(self.beds)}.")
         return bed
 
-    def offered_or_not(self, name: str) -> Bed:
-        """Raises `UnknownBed`."""
+    def load(self, name: str) -> Bed:
+        """Return a bed, whether or not it is on offer. Raises `UnknownBed` if it is gone or not installed here."""
         bed = choose_bed(name, self._logged)
         return bed.with_exam_seed(self._exam_seed) if bed.fixed_exam and not bed.hindsight else bed
+
+    def loadable(self, names: Iterable[str]) -> dict[str, Bed]:
+        """Return those of the named beds that this machine can grade on."""
+        beds = {}
+        for name in names:
+            with suppress(UnknownBed):
+                beds[name] = self.load(name)
+        return beds
+
+    def is_gone(self, name: str) -> bool:
+        """Say whether no bed has this name any longer. One that only lacks a package here is not gone."""
+        return not is_simulated(name.partition(":")[0]) and name not in self._logged()
+
+    def logged_versions(self) -> dict[str, str]:
+        """Return the digest of each logged bed, by its name."""
+        return {name: bed.digest for name, bed in self._logged().items()}
+
+    def delete_copies_of_removed_beds(self) -> None:
+        """Delete this machine's copies of the logged beds that the shared database no longer has."""
+        if self._settings.database_url is None:
+            return
+        with self._database.reading() as session:
+            cards, removed = logged.cards(session), logged.removed_versions(session)
+        for name, bed in stored_beds(self._settings.data).items():
+            if bed.digest in removed:
+                delete_bed(self._settings.data, name)
+        cache, wanted = (
+            Cache(self._settings.cache),
+            {Cache.stem(f"{card.name} episodes", card.digest) for card in cards},
+        )
+        for file in list(cache.folder.glob(f"*-episodes-{'?' * 24}*")):
+            stem = file.name.partition(".")[0]
+            name = stem.rsplit("-", 2)[0]
+            if stem not in wanted and not is_simulated(name):
+                cache.drop_bed(name, others=[card.name for card in cards])
 
     def _logged(self) -> dict[str, Bed]:
         if self._settings.database_url is None:

@@ -1,6 +1,7 @@
 """A typed client of the HTTP API."""
 
 import math
+import secrets
 import time
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -39,9 +40,10 @@ Job = TypeVar("Job", bound=Progress)
 
 
 class Client:
-    """Calls raise `Refusal` or `Unreachable`.
+    """A client of the server at `url`, which sends `token` with each request.
 
-    They first wait out a rate limit, a full queue or a restart of the server, for up to `patience` seconds.
+    Every call raises `Refusal` if the server says no, and `Unreachable` if none answers. Calls first wait out a rate
+    limit, a full queue or a restart of the server, for up to `patience` seconds.
     """
 
     def __init__(self, url: str = "http://localhost:8000", token: str | None = None, patience: float = 120) -> None:
@@ -72,28 +74,33 @@ class Client:
         return self._ask(Receipt, "POST", "/submit", params={"bed": bed}, content=archive)
 
     def verdict(self, id: str, wait: float = 0) -> Submission:
-        """The verdict so far, after waiting up to `wait` seconds for it to be final."""
+        """Return the verdict so far, after waiting up to `wait` seconds for it to be final."""
         return self._ask(Submission, "GET", f"/verdict/{_segment(id)}", **_held(wait))
 
     def wait(
         self, id: str, timeout: float | None = None, on_progress: Callable[[Submission], None] | None = None
     ) -> Submission:
-        """The submission, once it is done or cancelled. Raises `TimeoutError` after `timeout` seconds."""
+        """Return the submission once it is done or cancelled. Raises `TimeoutError` after `timeout` seconds."""
         return _until_finished(lambda hold: self.verdict(id, hold), timeout, on_progress)
 
     def cancel(self, id: str) -> Submission:
+        """Cancel a submission that is queued or running, and return it."""
         return self._ask(Submission, "POST", f"/verdict/{_segment(id)}/cancel")
 
+    def delete(self, id: str) -> None:
+        """Delete a submission for good, with its weights, leaderboard entries and comparisons."""
+        self._send("DELETE", f"/verdict/{_segment(id)}")
+
     def weights(self, id: str) -> bytes:
-        """The trained weights, as safetensors."""
+        """Return the trained weights, as safetensors."""
         return self._send("GET", f"/verdict/{_segment(id)}/weights").content
 
     def source(self, id: str) -> bytes:
-        """The manifest and source that were graded, as a zip archive."""
+        """Return the manifest and source that were graded, as a zip archive."""
         return self._send("GET", f"/verdict/{_segment(id)}/source").content
 
     def submissions(self, bed: str | None = None, owner: str | None = None) -> Iterator[SubmissionSummary]:
-        """All of your submissions, newest first. The operator may name another `owner`."""
+        """Yield all of your submissions, newest first. The operator may name another `owner`."""
         query = {"bed": bed, "owner": owner, "limit": PAGE_SIZE}
         while True:
             page = self._ask(SubmissionPage, "GET", "/submissions", params=query)
@@ -104,16 +111,20 @@ class Client:
 
     def compare(self, first: str, second: str, timeout: float | None = None) -> ComparisonJob:
         """Train two submissions afresh, score them on the same fresh episodes, and wait for the result."""
-        receipt = self._ask(Receipt, "POST", "/compare", json={"first": first, "second": second})
+        headers = {"Idempotency-Key": secrets.token_hex(16)}
+        receipt = self._ask(Receipt, "POST", "/compare", json={"first": first, "second": second}, headers=headers)
         return _until_finished(lambda hold: self.comparison(receipt.id, hold), timeout, None)
 
     def comparison(self, id: str, wait: float = 0) -> ComparisonJob:
+        """Return a comparison so far, after waiting up to `wait` seconds for it to end."""
         return self._ask(ComparisonJob, "GET", f"/comparison/{_segment(id)}", **_held(wait))
 
     def beds(self) -> list[BedInfo]:
+        """Return the beds that the server offers."""
         return self._ask(list[BedInfo], "GET", "/beds")
 
     def leaderboard(self, bed: str = "shift", version: str | None = None) -> Leaderboard:
+        """Return a bed's leaderboard. `version` is the digest of an earlier version of the bed."""
         return self._ask(Leaderboard, "GET", f"/leaderboard/{_segment(bed)}", params={"version": version})
 
     def regrade(self, bed: str) -> Regrade:
@@ -121,6 +132,7 @@ class Client:
         return self._ask(Regrade, "POST", f"/leaderboard/{_segment(bed)}/regrade")
 
     def health(self) -> Health:
+        """Return the numbers of workers and of unfinished jobs."""
         return self._ask(Health, "GET", "/healthz")
 
     def _ask(self, kind: type[Answer], method: str, path: str, **options: Any) -> Answer:
@@ -128,10 +140,10 @@ class Client:
         try:
             return TypeAdapter(kind).validate_json(response.content)
         except ValidationError:
-            raise self._stranger(response) from None
+            raise self._not_daedalus(response) from None
 
     def _send(self, method: str, path: str, params: dict[str, Any] | None = None, **options: Any) -> httpx.Response:
-        """Sending again is safe, as the server knows a submission by its content."""
+        """Sending again is safe, since the server knows a submission by its content and a comparison by its key."""
         query = {key: value for key, value in (params or {}).items() if value is not None}
         deadline = time.monotonic() + self._patience
         for tries in count():
@@ -158,10 +170,10 @@ class Client:
         try:
             problem = Problem.model_validate_json(response.content)
         except ValidationError:
-            return self._stranger(response)
+            return self._not_daedalus(response)
         return Refusal(response.status_code, problem.code, problem.reason, _retry_after(response))
 
-    def _stranger(self, response: httpx.Response) -> Unreachable:
+    def _not_daedalus(self, response: httpx.Response) -> Unreachable:
         return Unreachable(f"{self.url} answered {response.status_code}, and not as daedalus does. Check the URL.")
 
 

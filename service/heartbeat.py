@@ -13,8 +13,8 @@ from sqlmodel import Session
 from service.jobs import Attempt
 from service.settings import Settings
 from service.store import queue, results, workers
-from service.store.database import Database, now
-from service.store.results import Fault
+from service.store.database import Database, describe_outage, now
+from service.store.results import FailedTry
 from service.store.tables import Presence
 
 LOOK_SECONDS = 0.2
@@ -26,13 +26,14 @@ log = structlog.get_logger()
 
 
 class Heartbeat:
-    """The grading thread sets `attempt`, `activity` and `fault`, and this thread stores them."""
+    """The grading thread sets `attempt`, `activity`, `fault` and `missing_beds`, and this thread stores them."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self.name = f"{HOST}-{queue.new_id()[:6]}"
         self.attempt: Attempt | None = None
         self.activity: str | None = "starting a worker"
         self.fault: str | None = None
+        self.missing_beds: list[str] = []
         self._settings, self._database = settings, database
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
@@ -45,14 +46,17 @@ class Heartbeat:
         self._thread.join()
 
     def _run(self) -> None:
-        stored, next_beat = None, 0.0
+        stored, last_beat, next_beat = None, time.monotonic(), 0.0
         while not self._stopped.wait(LOOK_SECONDS if stored else 0):
             attempt = self.attempt
-            news = (attempt and attempt.report, self.activity, self.fault)
+            news = (attempt and attempt.report, self.activity, self.fault, self.missing_beds)
             if news != stored or time.monotonic() >= next_beat:
-                is_calm = self._write(partial(self._beat, attempt)) and attempt is None
+                is_written = self._write(partial(self._beat, attempt))
+                if attempt and is_written:  # a longer gap between beats means that this process was paused
+                    attempt.seconds += min(time.monotonic() - max(last_beat, attempt.began), 2 * BUSY_BEAT_SECONDS)
+                is_calm = is_written and attempt is None
                 pause = min(self._settings.lease_seconds / BEATS_PER_LEASE, math.inf if is_calm else BUSY_BEAT_SECONDS)
-                stored, next_beat = news, time.monotonic() + pause
+                stored, last_beat, next_beat = news, time.monotonic(), time.monotonic() + pause
         self._write(partial(workers.withdraw, worker=self.name))
 
     def _write(self, change: Callable[[Session], None]) -> bool:
@@ -60,14 +64,19 @@ class Heartbeat:
             with self._database.writing() as session:
                 change(session)
         except Exception as error:  # whatever it was, this thread must outlive it
-            log.warning("missed a heartbeat", cause=str(error))
+            log.warning("missed a heartbeat", cause=describe_outage(error))
             return False
         return True
 
     def _beat(self, attempt: Attempt | None, session: Session) -> None:
         expires_at = now(session) + self._settings.lease_seconds
         presence = Presence(
-            worker=self.name, host=HOST, expires_at=expires_at, activity=self.activity, fault=self.fault
+            worker=self.name,
+            host=HOST,
+            expires_at=expires_at,
+            activity=self.activity,
+            fault=self.fault,
+            missing_beds=" ".join(self.missing_beds),
         )
         workers.announce(session, presence)
         if attempt is None:
@@ -75,9 +84,10 @@ class Heartbeat:
         job = queue.still_held(session, attempt.job)
         if job is None:
             attempt.cancel.set()
-        elif time.monotonic() - attempt.began > self._settings.job_seconds:
+        elif attempt.seconds > self._settings.job_seconds:
+            attempt.ran_too_long = True
             self.fault = f"A job ran past the limit of {self._settings.job_seconds:g} s."
-            results.fail(session, self._settings, job, Fault("grader_stuck", self.fault))
+            results.fail(session, self._settings, job, FailedTry("grader_stuck", self.fault))
         else:
             job.due_at = expires_at
             queue.write_report(session, job, attempt.report)

@@ -1,4 +1,4 @@
-"""One try at a job: the same code under the embedded worker and under Celery."""
+"""One try at a job. The embedded worker and Celery's run the same code."""
 
 import threading
 import time
@@ -14,50 +14,58 @@ from graders.verdict import Verdict
 from resolvent.errors import Rejection
 from service.schemas import ComparisonResult, Reference
 from service.store.board import merit
-from service.store.results import Fault, Result
+from service.store.results import FailedTry, Result
+from service.store.storage import shortened
 from service.store.tables import Job
 
 
 @dataclass
 class Attempt:
-    """Shared by the thread that grades and the one that keeps the lease."""
+    """A try that is under way. The thread that grades shares it with the one that renews the lease."""
 
     job: Job
+    bed: Bed
     archives: list[bytes]
     report: Verdict | ComparisonResult
     began: float = field(default_factory=time.monotonic)
     cancel: threading.Event = field(default_factory=threading.Event)
+    seconds: float = 0  # how long it has run, without the times when this process or the database stood still
+    ran_too_long: bool = False
 
     def show(self, verdict: Verdict) -> None:
-        """An outcome is only ever stored together with the job's end."""
-        self.report = verdict.model_copy(update=dict.fromkeys(("outcome", "stopped_at", "code", "reason")))
+        """Have the verdict so far stored, without its outcome, which is stored only together with the job's end."""
+        self.report = _as_stored(verdict).model_copy(update=dict.fromkeys(("outcome", "stopped_at", "code", "reason")))
 
 
-def perform(attempt: Attempt, bed: Bed, grader: Grader) -> Result | Fault:
-    """Raises `Cancelled` and `SandboxError`."""
-    blank = attempt.report
+def perform(attempt: Attempt, grader: Grader) -> Result | FailedTry:
+    """Grade or compare. Raises `Cancelled` and `SandboxError`."""
+    blank, bed = attempt.report, attempt.bed
 
     def show(so_far: Verdict) -> None:
         if not (bed.fixed_exam and ladder.has_seen_labels(so_far)):
             attempt.show(so_far)
 
     try:
-        candidates = [read_source(archive) for archive in attempt.archives]
+        sources = [read_source(archive) for archive in attempt.archives]
         if isinstance(blank, ComparisonResult):
             attempt.report = blank.model_copy(update={"activity": "training both"})
-            comparison = grader.compare(candidates[0], candidates[1], bed, cancel=attempt.cancel)
+            comparison = grader.compare(sources[0], sources[1], bed, cancel=attempt.cancel)
             return Result(blank.model_copy(update={"comparison": comparison, "activity": None}))
-        graded = grader.grade(candidates[0], bed, on_progress=show, cancel=attempt.cancel)
+        graded = grader.grade(sources[0], bed, on_progress=show, cancel=attempt.cancel)
     except Rejection as refused:
         ending = {"outcome": "rejected", "stopped_at": refused.stage, "code": refused.code, "reason": refused.reason}
         return Result(blank.model_validate(blank.model_dump() | ending))
     if graded.verdict.outcome == "error":
-        return Fault(graded.verdict.code or "grader_failed", graded.verdict.reason or "The grader failed.")
-    return Result(graded.verdict, graded.weights, graded.entry)
+        return FailedTry(graded.verdict.code or "grader_failed", graded.verdict.reason or "The grader failed.")
+    return Result(_as_stored(graded.verdict), graded.weights, graded.entry)
 
 
-def survey(bed: Bed, grader: Grader, cache: Cache) -> Reference:
-    """The figures that a leaderboard is read against. The server cannot make them, as the pool needs a sandbox."""
+def measure_reference(bed: Bed, grader: Grader, cache: Cache) -> Reference:
+    """Return a bed's floor, ceiling and reference scores. Only a worker can, since scoring needs a sandbox."""
     summary = summarise(bed, cache)
     pool = dict(sorted(grader.pool_scores(bed).items(), key=lambda member: -merit(member[1])))
     return Reference(**summary.model_dump(include=set(Reference.model_fields)), pool=pool)
+
+
+def _as_stored(verdict: Verdict) -> Verdict:
+    return verdict.model_copy(update={"log": shortened(verdict.log)})

@@ -1,14 +1,15 @@
 """Adding and removing logged beds: in the data folder and, where there is a shared database, in that too."""
 
 from beds.bed import Bed
+from beds.cache import Cache
 from beds.logs import file_store
 from beds.logs.build import make_bed
 from beds.logs.log import Outcome, Source
 from beds.registry import is_simulated
 from resolvent.errors import BadLog, UnknownBed
 from service.settings import Settings
-from service.store import logged
-from service.store.database import Database
+from service.store import logged, results
+from service.store.database import Database, has_database
 
 
 def add_bed(
@@ -33,13 +34,21 @@ def add_bed(
 
 
 def remove_bed(settings: Settings, name: str) -> None:
-    """Raises `UnknownBed` or `SetupError`."""
+    """Delete a bed's episodes and all that is cached of them, and end its unfinished jobs.
+
+    Workers on other machines delete their own copies. Raises `UnknownBed` or `SetupError`.
+    """
     if name not in (names := _names(settings)):
         raise UnknownBed(f"There is no logged bed {name!r:.60}. There are: {', '.join(sorted(names)) or 'none'}.")
-    if settings.database_url:
-        with Database(settings) as database, database.writing() as session:
-            logged.remove(session, name)
     file_store.delete_bed(settings.data, name)
+    Cache(settings.cache).drop_bed(name, others=names)
+    if has_database(settings):
+        with Database(settings) as database:
+            with database.writing() as session:
+                logged.remove(session, name)
+                results.end_jobs_on(session, name)
+            if settings.database_url:
+                database.compact("bedpart")
 
 
 def _names(settings: Settings) -> set[str]:

@@ -1,4 +1,4 @@
-"""What the HTTP API takes and gives. Light to import: the client uses these models too."""
+"""What the HTTP API takes and gives. The client uses these models too, so they import nothing heavy."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -23,9 +23,11 @@ class Problem(Record):
 
 
 class Receipt(Record):
+    """The answer to a request for work."""
+
     id: JobId
     url: str = Field(description="Where the result will be")
-    repeated: bool = Field(False, description="You sent this content before, and this is that submission")
+    repeated: bool = Field(False, description="You asked for the same before, and `id` is that earlier job")
 
 
 class Progress(Record):
@@ -35,7 +37,9 @@ class Progress(Record):
     owner: str
     state: State
     position: int | None = Field(None, description="While queued: its place in the queue, from 1")
-    attempts: int = Field(description="How many times a worker has taken it up")
+    attempts: int = Field(
+        description="The tries that it has used. One that a busy or paused machine cut short is not counted"
+    )
     submitted_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -46,17 +50,19 @@ class Progress(Record):
 
     @property
     def look_again_seconds(self) -> float:
-        """For a progress display: the further back in the queue, the less often there is news."""
+        """How long a progress display should wait before it asks again. It grows with the place in the queue."""
         return min(0.25 + 1.5 * ((self.position or 1) - 1), 30)
 
 
 class Submission(Verdict, Progress):
-    """A submission and its verdict so far. `log` is empty for all but its owner and the operator."""
+    """A submission and its verdict so far. Only its owner and the operator see `log`."""
 
     has_weights: bool = Field(False, description="You can download its trained weights")
 
 
 class SubmissionSummary(Progress):
+    """A submission as it is listed, without its stages or log."""
+
     name: str
     bed: str
     outcome: Outcome | None = None
@@ -98,7 +104,7 @@ class Reference(Bounds):
     """A bed's reference figures, from one fixed draw of test episodes."""
 
     blind: float = Field(description="The score of a random pick")
-    has_gap: bool
+    has_gap: bool = Field(description="The ceiling is clearly above the floor")
     pool: dict[str, Score] = Field(description="The reference rankers, best first")
 
 
@@ -107,15 +113,15 @@ class BedInfo(BedFacts):
 
 
 class Entry(Record):
-    rank: int | None = Field(description="Null while it would lead, and waits to be graded again")
+    rank: int | None = Field(description="Its place, from 1. Null for an entry that would lead, until it is confirmed")
     id: JobId = Field(description="The submission")
     name: str
     owner: str
     outcome: Outcome
-    score: Score = Field(description="The figure that stands, which is the latest grading's")
-    confirmed: bool = Field(description="It may lead: this figure is from a second, fresh draw, or the Ladder's")
+    score: Score = Field(description="The score of its latest grading")
+    confirmed: bool = Field(description="The score comes from a second, fresh draw or from the Ladder, so it may lead")
     parameters: int
-    seed: str = Field(description="Replays the grading behind this figure")
+    seed: str = Field(description="The seed of that grading, for `daedalus replay`")
     graded_at: datetime
 
 
@@ -124,9 +130,9 @@ class Leaderboard(Record):
     digest: str = Field(description="The one version of the bed that these entries were graded on")
     objective: ObjectiveName
     reference: Reference | None = Field(description="Null until a worker has prepared the bed")
-    entries: list[Entry] = Field(description="Each owner's best learned rankers, by closure")
-    rules: list[Entry] = Field(description="The same for declared rules")
-    other_versions: list[str] = Field(description="Digests to pass as `version`")
+    entries: list[Entry] = Field(description="Each owner's best learned rankers, best first")
+    rules: list[Entry] = Field(description="Each owner's best declared rules, best first")
+    other_versions: list[str] = Field(description="The digests of the bed's other versions, to pass as `version`")
 
 
 class Regrade(Record):

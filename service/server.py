@@ -15,7 +15,7 @@ from service import broker
 from service.catalogue import Catalogue
 from service.logs import configure_logging
 from service.settings import Settings
-from service.store import tokens
+from service.store import queue, results, tokens
 from service.store.database import Database
 from service.web.access import reachable_only_from_here
 from service.web.app import create_app
@@ -34,7 +34,9 @@ def serve(settings: Settings) -> None:
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         listener = stack.enter_context(_listen(settings))
         database = stack.enter_context(Database(settings))
-        context = Context(settings, database, Catalogue(settings, database), _start_workers(settings, database, stack))
+        catalogue = Catalogue(settings, database)
+        _end_jobs_on_removed_beds(database, catalogue)
+        context = Context(settings, database, catalogue, _start_workers(settings, database, stack))
         _announce(context, listener)
         server = _Server(context)
         gc.freeze()  # or each full collection walks all that was imported, while requests wait
@@ -57,7 +59,7 @@ class _Server(uvicorn.Server):
         self._context = context
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._context.watcher.release_all()
+        self._context.long_polls.release_all()
         await super().shutdown(sockets)
 
 
@@ -72,10 +74,17 @@ def _listen(settings: Settings) -> socket.socket:
         ) from None
 
 
+def _end_jobs_on_removed_beds(database: Database, catalogue: Catalogue) -> None:
+    """No worker would take them. `bed remove` ends them itself, but a bed's file or package can go in other ways."""
+    with database.writing() as session:
+        for bed in filter(catalogue.is_gone, queue.beds_in_demand(session)):
+            results.end_jobs_on(session, bed)
+
+
 def _start_workers(settings: Settings, database: Database, stack: ExitStack) -> Callable[[], None]:
-    """Returns the function that tells them of a new job."""
+    """Start the embedded worker, or connect to the broker. Return the function that tells workers of a new job."""
     if settings.broker_url is not None:
-        return stack.enter_context(broker.ringing(broker.connect(settings.broker_url)))
+        return stack.enter_context(broker.notifier(broker.connect(settings.broker_url)))
     from service.worker import Worker  # with a broker, this process loads nothing that can open a sandbox
 
     worker = Worker(settings, database)

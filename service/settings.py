@@ -14,12 +14,15 @@ class Settings(GraderSettings):
     host: str = Field("127.0.0.1", description="The address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="0 takes any free port")
     published_on_loopback: bool = Field(False, description="In a container whose port is published on loopback only")
-    beds: Annotated[list[str], NoDecode] = Field([], description="The beds on offer, apart by spaces. Unset: all")
+    beds: Annotated[list[str], NoDecode] = Field([], description="The beds on offer, separated by spaces. Unset: all")
 
     rate_limit: int = Field(600, ge=1, description="Uploads and comparisons that an owner may send in a minute")
     daily_quota: int = Field(25_000, ge=1, description="Jobs that an owner may have graded in 24 hours")
     owner_queue: int = Field(500, ge=1, description="Unfinished jobs that an owner may have")
     queue_limit: int = Field(5_000, ge=1, description="Unfinished jobs that all owners together may have")
+    owner_storage_mib: int = Field(
+        4096, ge=1, description="MiB of sources, verdicts and weights that an owner may keep"
+    )
 
     attempts: int = Field(5, ge=1, le=10, description="Tries that a job gets before our own faults end it in `error`")
     lease_seconds: float = Field(20, ge=1, description="How long a silent worker keeps its job")

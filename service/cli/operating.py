@@ -1,4 +1,4 @@
-"""`serve`, `worker`, `regrade` and `token`: for whoever runs a server."""
+"""`serve`, `worker`, `regrade`, `prune` and `token`: the commands for whoever runs a server."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,8 +17,10 @@ token = Typer(name="token", help="Manage the tokens that let others use your ser
 
 
 def serve(
-    port: Annotated[int | None, Option(help="Default: 8000. 0 takes any free port.")] = None,
-    host: Annotated[str | None, Option(help="Default: 127.0.0.1. On any other address, users need tokens.")] = None,
+    port: Annotated[int | None, Option(help="The port. Default: 8000. 0 takes any free port.")] = None,
+    host: Annotated[
+        str | None, Option(help="The address. Default: 127.0.0.1. On any other, users need tokens.")
+    ] = None,
     data: DataFolder = None,
     sandbox: SandboxKind = None,
 ) -> None:
@@ -34,7 +36,9 @@ def serve(
 def worker(
     data: DataFolder = None,
     sandbox: SandboxKind = None,
-    health: Annotated[bool, Option("--health", help="Start none; exit with 0 if this host's worker is well.")] = False,
+    health: Annotated[
+        bool, Option("--health", help="Only check: exit with 0 if this host's worker can grade.")
+    ] = False,
 ) -> None:
     """Run a Celery worker, for a server with Redis and PostgreSQL."""
     with operating(data=data, sandbox=sandbox) as settings:
@@ -49,7 +53,7 @@ def worker(
             work(settings)
 
 
-def regrade(bed: Annotated[str, Argument(help="Such as shift.")], data: DataFolder = None) -> None:
+def regrade(bed: Annotated[str, Argument(help="The bed's name, such as shift.")], data: DataFolder = None) -> None:
     """Have a bed's leaderboard entries graded again, on its present version."""
     from resolvent.errors import UnknownBed
     from service import admin
@@ -59,10 +63,28 @@ def regrade(bed: Annotated[str, Argument(help="Such as shift.")], data: DataFold
         show(line(f"Entries of {bed} queued to be graded again: {admin.regrade(settings, bed)}"))
 
 
+def prune(
+    older_than: Annotated[
+        float | None,
+        Option(min=0, metavar="DAYS", help="Also delete submissions that ended longer ago, unless a board shows them."),
+    ] = None,
+    data: DataFolder = None,
+) -> None:
+    """Free disk space: delete stale caches, and compact the database."""
+    from service import admin
+    from service.cli.terminal import line, show
+
+    with operating(data=data) as settings:
+        pruned = admin.prune(settings, older_than)
+    show(line(f"Deleted {pruned.cache_bytes / 2**20:,.1f} MiB of caches, and {pruned.submissions:,} submissions."))
+
+
 @token.command()
 def create(
     owner: Annotated[str, Argument(help="The name on their entries. An owner may have several tokens.")],
-    operator: Annotated[bool, Option("--operator", help="Let it read and cancel everyone's submissions.")] = False,
+    operator: Annotated[
+        bool, Option("--operator", help="Let it read, cancel and delete everyone's submissions.")
+    ] = False,
     data: DataFolder = None,
 ) -> None:
     """Print a new token. From the first one on, every request needs one."""
@@ -99,11 +121,16 @@ def revoke(
 
 @contextmanager
 def operating(**options: Any) -> Iterator["Settings"]:
+    """Yield the service's settings. A wrong setting, or a database that fails, ends the command with its cause."""
     from resolvent.errors import SetupError
     from service.settings import Settings
+    from service.store.database import OUTAGES, describe_outage
 
-    with exiting(ExitStatus.WRONG_CALL, SetupError):
-        yield read_settings(Settings, **options)
+    try:
+        with exiting(ExitStatus.WRONG_CALL, SetupError):
+            yield read_settings(Settings, **options)
+    except OUTAGES as error:
+        raise CommandError(ExitStatus.ERROR, describe_outage(error)) from None
 
 
 def _show_tokens(tokens: list["TokenInfo"], as_json: bool) -> None:

@@ -1,9 +1,10 @@
-"""Leaderboards: one for each version of a bed, with declared rules apart.
+"""Leaderboards: one for each version of a bed, with declared rules ranked separately.
 
 The best of many tries is mostly luck. So an entry that would lead is not ranked until it has been graded again on a
 fresh draw, and that second figure stands. The verdict itself never changes.
 """
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -11,15 +12,16 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, false, true
 from sqlmodel import Session, col, func, select, update
 
+from beds.bed import Bed
 from graders.verdict import Score, Verdict
 from resolvent.objectives import OBJECTIVES, ObjectiveName
 from service.schemas import RANKED_OUTCOMES, Entry, Leaderboard, Reference
-from service.store import queue
+from service.store import ladders, queue
 from service.store.database import Now, now
-from service.store.tables import SERVICE, BedVersion, Job, Report, Standing
+from service.store.tables import SERVICE, BedVersion, Job, Standing
 
 SHOWN_PER_OWNER = 10
-CONFIRM_AGAIN_SECONDS = 600  # after our own faults have ended a confirmation
+CONFIRM_AGAIN_SECONDS = 600  # the least wait after a confirmation that decided nothing
 
 ENTRIES = TypeAdapter(list[Entry])
 BEST_FIRST = col(Standing.merit).desc()
@@ -28,7 +30,7 @@ IS_SHOWN = col(Standing.shown) == true()
 
 
 def merit(score: Score) -> float:
-    """Closure pairs a score with the floor and ceiling of its own episodes, which takes out the luck of the draw."""
+    """Return the figure that entries are ranked by. It is relative to the floor, so an easy draw gains nothing."""
     if score.closure is not None:
         return score.closure
     return OBJECTIVES[score.objective].sign * (score.value - score.floor)
@@ -38,6 +40,7 @@ def record(session: Session, job: Job, verdict: Verdict) -> None:
     """Enter the result of a job that graded a submission, for the first time or again."""
     submission = session.exec(select(Job).where(Job.id == job.subject)).one() if job.subject else job
     digest = verdict.provenance.bed if verdict.provenance else job.bed_digest
+    ladders.record(session, submission.owner, verdict, sender=job.owner)
     standing = session.get(Standing, (digest, job.candidate, submission.owner))
     if standing and job.kind == "grade":
         return  # a regrade has already carried this content over to this version
@@ -47,32 +50,23 @@ def record(session: Session, job: Job, verdict: Verdict) -> None:
         standing = session.merge(standing_for(submission, verdict, confirmed, now(session)))
     elif standing is None:
         return
-    elif verdict.outcome == "error":
-        standing.confirm_after = now(session) + CONFIRM_AGAIN_SECONDS
+    elif verdict.outcome == "error" or verdict.code == "time_limit":
+        # It ran within the limit once, so the machine may be to blame. Each wait is as long as all the earlier ones.
+        waited = now(session) - Entry.model_validate_json(standing.entry).graded_at.timestamp()
+        standing.confirm_after = now(session) + max(CONFIRM_AGAIN_SECONDS, waited)
     else:
         session.delete(standing)
     choose_shown(session, digest, standing.learned, submission.owner)
     _confirm_next(session, job.bed, digest)
 
 
-def best_score(session: Session, job: Job, verdict: Verdict) -> Score | None:
-    """The owner's best on the board that this verdict is for. A regrade, being the service's, has none."""
-    assert verdict.provenance is not None
-    owned = select(Standing.entry).where(
-        *_on_board(verdict.provenance.bed, verdict.learned), Standing.owner == job.owner
-    )
-    best = session.exec(owned.order_by(BEST_FIRST).limit(1)).first()
-    return None if best is None else Entry.model_validate_json(best).score
-
-
-def misses(session: Session, job: Job) -> int:
-    """Count the owner's submissions to this bed that did not climb the Ladder.
-
-    They are counted by the bed's name, since a bed that is replaced keeps its test episodes.
-    """
-    missed = select(func.count()).select_from(Job).join(Report, col(Report.job) == Job.id)
-    is_miss = col(Report.content).contains('"code":"below_ladder"', autoescape=True)  # users' text has \" for "
-    return session.exec(missed.where(Job.owner == job.owner, Job.kind == "grade", Job.bed == job.bed, is_miss)).one()
+def withdraw(session: Session, submission: Job) -> None:
+    """Take a submission off the leaderboard of every version of its bed."""
+    entries = select(Standing).where(Standing.candidate == submission.candidate, Standing.owner == submission.owner)
+    for standing in session.exec(entries.where(Standing.submission == submission.id)).all():
+        session.delete(standing)
+        choose_shown(session, standing.bed_digest, standing.learned, standing.owner)
+        _confirm_next(session, submission.bed, standing.bed_digest)
 
 
 def standing_for(submission: Job, verdict: Verdict, confirmed: bool, moment: float) -> Standing:
@@ -102,7 +96,7 @@ def standing_for(submission: Job, verdict: Verdict, confirmed: bool, moment: flo
 
 
 def choose_shown(session: Session, digest: str, learned: bool, owner: str) -> None:
-    """Each owner's best few, so that one owner's flood cannot push the others off the board, and the leader."""
+    """Mark the owner's best few entries as shown, and the leader too. So a flood pushes no other owner off."""
     board, is_owned = _on_board(digest, learned), col(Standing.owner) == owner
     session.exec(update(Standing).where(*board, is_owned, IS_SHOWN).values(shown=False))
     best = select(Standing).where(*board).order_by(BEST_FIRST)
@@ -111,10 +105,15 @@ def choose_shown(session: Session, digest: str, learned: bool, owner: str) -> No
             standing.shown = True
 
 
-def resume_confirmations(session: Session) -> None:
-    """Take up again the confirmations that our own faults ended."""
-    for version in session.exec(select(BedVersion)).all():
-        _confirm_next(session, version.bed, version.digest)
+def graded_beds(session: Session) -> list[str]:
+    """Return the name of every bed that has been graded on here."""
+    return list(session.exec(select(BedVersion.bed).distinct()))
+
+
+def resume_confirmations(session: Session, beds: Iterable[Bed]) -> None:
+    """Queue the confirmations that are due on `beds`. Earlier versions of a bed can no longer be graded on."""
+    for bed in beds:
+        _confirm_next(session, bed.name, bed.digest)
 
 
 def store_reference(session: Session, bed: str, digest: str, reference: Reference) -> None:
@@ -122,7 +121,7 @@ def store_reference(session: Session, bed: str, digest: str, reference: Referenc
 
 
 def references(session: Session, bed: str) -> dict[str, Reference]:
-    """By version."""
+    """Return the reference figures of each version of a bed, by its digest."""
     versions = session.exec(select(BedVersion.digest, BedVersion.reference).where(BedVersion.bed == bed))
     return {digest: Reference.model_validate_json(reference) for digest, reference in versions}
 
@@ -132,13 +131,14 @@ def read(session: Session, bed: str, digest: str, objective: ObjectiveName) -> L
     shown = select(Standing.learned, func.aggregate_strings(col(Standing.entry), ",")).group_by(col(Standing.learned))
     stored = dict(session.exec(shown.where(IS_SHOWN, Standing.bed_digest == digest)).all())
     versions = references(session, bed)
+    entries, rules = _ranked(stored.get(True, "")), _ranked(stored.get(False, ""))
     return Leaderboard(
         bed=bed,
         digest=digest,
-        objective=objective,
+        objective=(entries or rules)[0].score.objective if stored else objective,  # an old version's may differ
         reference=versions.pop(digest, None),
-        entries=_ranked(stored.get(True, "")),
-        rules=_ranked(stored.get(False, "")),
+        entries=entries,
+        rules=rules,
         other_versions=sorted(versions),
     )
 
@@ -153,7 +153,7 @@ def _ranked(stored: str) -> list[Entry]:
 
 
 def _confirm_next(session: Session, bed: str, digest: str) -> None:
-    """One at a time, best first: once one is confirmed, most of the others no longer would lead."""
+    """Queue one confirmation at a time, best first. Once it is confirmed, most of the others would no longer lead."""
     confirming = select(Job.id).where(queue.IS_UNFINISHED, Job.kind == "confirm", Job.bed_digest == digest)
     if session.exec(confirming.limit(1)).first():
         return

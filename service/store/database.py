@@ -1,5 +1,7 @@
 """Connections to SQLite or PostgreSQL, the database's clock, and migration at start."""
 
+import errno
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,10 +25,11 @@ from service.settings import Settings
 OUTAGES = (OperationalError, InterfaceError, InternalError, PoolTimeout)
 WRITE_LOCK = 0xDAEDA1
 CONNECTIONS = 8
+SQLITE_FILE = "daedalus.db"
 
 
 class Now(FunctionElement[float]):
-    """Leases are timed by the database, so workers' clocks need not agree."""
+    """The database's clock, in seconds since 1970. It times the leases, so workers' clocks need not agree."""
 
     type = Double()
     inherit_cache = True
@@ -46,8 +49,29 @@ def now(session: Session) -> float:
     return session.exec(select(Now())).one()
 
 
+def is_disk_full(error: BaseException) -> bool:
+    """Say whether the operating system, SQLite or PostgreSQL raised `error` for lack of disk space."""
+    cause = getattr(error, "orig", error)
+    return (
+        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or getattr(cause, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+        or getattr(cause, "sqlstate", None) == "53100"
+    )
+
+
+def describe_outage(error: BaseException) -> str:
+    """Return one sentence on why the database could not be used."""
+    cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+    return f"The database's disk is full ({cause})." if is_disk_full(error) else f"Cannot use the database ({cause})."
+
+
+def has_database(settings: Settings) -> bool:
+    """Say whether there is a database to open. Someone who has only graded locally has none."""
+    return settings.database_url is not None or (settings.data / SQLITE_FILE).exists()
+
+
 class Database:
-    """An open, migrated database. Raises `SetupError` if there is none to be had."""
+    """An open database, migrated to the present schema. Raises `SetupError` if it cannot be opened."""
 
     def __init__(self, settings: Settings) -> None:
         self._writer = threading.Lock()  # threads queue here, as SQLite would make them sleep and try again
@@ -55,10 +79,12 @@ class Database:
             self.engine = _engine(_url(settings))
             self._migrate()
         except (DBAPIError, OSError) as error:
-            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
-            raise SetupError(
-                f"Cannot open the database ({cause}). Check DAEDALUS_DATABASE_URL, or for SQLite, DAEDALUS_DATA."
-            ) from None
+            advice = (
+                "Free some space."
+                if is_disk_full(error)
+                else "Check DAEDALUS_DATABASE_URL, or for SQLite, DAEDALUS_DATA."
+            )
+            raise SetupError(f"{describe_outage(error)} {advice}") from None
 
     def __enter__(self) -> Self:
         return self
@@ -81,6 +107,15 @@ class Database:
                 session.connection().execute(text(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"))
             yield session
 
+    def compact(self, *tables: str) -> None:
+        """Rewrite the files without their deleted rows: all of SQLite's, or those of PostgreSQL's `tables`."""
+        with self._writer, self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            if self.engine.dialect.name == "sqlite":
+                connection.execute(text("VACUUM"))
+                connection.execute(text("PRAGMA wal_checkpoint(TRUNCATE)"))
+            elif tables:
+                connection.execute(text(f"VACUUM FULL {', '.join(tables)}"))
+
     def _migrate(self) -> None:
         with self.writing() as session:
             config = Config(attributes={"connection": session.connection()})
@@ -94,7 +129,7 @@ class Database:
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
         settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return URL.create("sqlite", database=str(settings.data.absolute() / "daedalus.db"))
+        return URL.create("sqlite", database=str(settings.data.absolute() / SQLITE_FILE))
     try:
         url = make_url(settings.database_url)
     except (ArgumentError, ValueError):
@@ -109,8 +144,14 @@ def _url(settings: Settings) -> URL:
 def _engine(url: URL) -> Engine:
     options = {"pool_size": CONNECTIONS, "pool_timeout": 10, "hide_parameters": True}
     if url.get_backend_name() == "postgresql":
-        impatience = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2, "tcp_user_timeout": 20_000}
-        return create_engine(url, pool_pre_ping=True, connect_args=impatience, **options)
+        timeouts = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2, "tcp_user_timeout": 20_000}
+        return create_engine(
+            url,
+            pool_pre_ping=True,
+            isolation_level="READ COMMITTED",  # at a stricter default, a writer would read from before it got the lock
+            connect_args=timeouts | {"client_encoding": "utf8"},  # or a SQL_ASCII database would answer in bytes
+            **options,
+        )
     file = Path(str(url.database))
     if not file.exists():
         file.touch(mode=0o600)  # it holds every owner's code

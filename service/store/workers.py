@@ -25,12 +25,14 @@ def healthy(session: Session) -> list[Presence]:
     return [worker for worker in alive(session) if not worker.fault]
 
 
-def hold_up(session: Session) -> str | None:
-    """What waiting jobs wait for, if it is anything but their turn."""
+def reason_for_waiting(session: Session, bed: str) -> str | None:
+    """Return what a job on `bed` waits for, if that is anything but its turn."""
     workers = alive(session)
     if not workers:
         return "waiting for a worker: none is running"
-    able = [worker for worker in workers if not worker.fault]
-    if not able:
+    if all(worker.fault for worker in workers):
         return f"waiting for a worker that can grade: {workers[0].fault}"
+    able = [worker for worker in workers if not worker.fault and bed not in worker.missing_beds.split()]
+    if not able:
+        return f"waiting for a worker that has the bed {bed}"
     return able[0].activity if all(worker.activity for worker in able) else None

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from anyio import to_thread
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Header, Path, Query, Request, Response
 
 from beds.bed import Bed
 from graders.summary import facts_of
@@ -22,7 +22,8 @@ from service.schemas import (
     Submission,
     SubmissionPage,
 )
-from service.store import admission, board, queue, regrades, results, views, workers
+from service.store import admission, board, queue, regrades, results, storage, views, workers
+from service.store.tables import Job
 from service.store.tokens import OWNER_PATTERN
 from service.web import uploads
 from service.web.access import Who
@@ -32,14 +33,15 @@ from service.web.long_poll import LONGEST_WAIT_SECONDS
 REFUSALS = {
     400: "The body cannot be read",
     401: "A token is needed, or this one is not valid",
-    403: "Not for this caller, site or host",
-    404: "There is no such thing that this caller may see",
+    403: "This caller, site or host may not do this, or the owner's storage is used up",
+    404: "It does not exist, or this caller may not see it",
     408: "The body came too slowly",
-    409: "It is already done",
+    409: "The job is already done",
     413: "The body is over the limit",
-    422: "A parameter, the archive or its manifest is not right",
-    429: "Over the owner's rate limit or quota",
+    422: "A parameter, the archive or its manifest is not valid",
+    429: "The owner is over a rate limit or quota",
     503: "The queue is full, or the database cannot be reached",
+    507: "The server's disk is full",
 }
 RETRY_AFTER = {"Retry-After": {"description": "Seconds until it is worth trying again", "schema": {"type": "integer"}}}
 BYTES = {"schema": {"type": "string", "format": "binary"}}
@@ -50,11 +52,18 @@ UPLOAD = {
     "content": {"multipart/form-data": {"schema": FORM}, "application/octet-stream": BYTES},
 }
 
-Id = Annotated[JobId, Path(description="From the receipt")]
+Id = Annotated[JobId, Path(description="The id in the receipt")]
 BedName = Annotated[str, Path(examples=["shift"])]
 Wait = Annotated[
     float,
-    Query(ge=0, allow_inf_nan=False, description=f"Seconds to wait for its end; at most {LONGEST_WAIT_SECONDS} are"),
+    Query(
+        ge=0,
+        allow_inf_nan=False,
+        description=f"Hold the request until the job ends, for this many seconds but at most {LONGEST_WAIT_SECONDS}",
+    ),
+]
+IdempotencyKey = Annotated[
+    str | None, Header(max_length=200, description="Any text. A second call with the same key and pair starts nothing")
 ]
 
 
@@ -70,7 +79,7 @@ def _download(media_type: str) -> dict[int | str, dict[str, Any]]:
     return {200: {"description": "The file", "content": {media_type: BYTES}}} | refusals(404, 422)
 
 
-router = APIRouter(responses=refusals(401, 403, 503))
+router = APIRouter(responses=refusals(401, 403, 503, 507))
 
 
 @router.post(
@@ -80,17 +89,26 @@ async def submit(
     request: Request,
     context: Service,
     caller: Who,
-    bed: Annotated[str | None, Query(description="Overrides the manifest", examples=["shift"])] = None,
+    bed: Annotated[
+        str | None, Query(description="The bed to grade on, in place of the manifest's", examples=["shift"])
+    ] = None,
 ) -> Receipt:
-    """Queue a candidate. The same content from the same owner on the same version of a bed is the same submission."""
+    """Queue a ranker to be graded. If you sent the same content before, you get that submission's id."""
     id, repeated = await uploads.receive(request, context, caller, bed)
     return Receipt(id=id, url=str(request.url_for("verdict", id=id)), repeated=repeated)
 
 
 @router.get("/verdict/{id}", responses=refusals(404, 422))
 async def verdict(context: Service, caller: Who, id: Id, wait: Wait = 0) -> Submission:
-    """The verdict so far, with its place in the queue or its current stage."""
-    return await context.watcher.wait(partial(context.read, views.submission, caller, id), wait)
+    """Get the verdict so far, with its place in the queue or its current stage."""
+    return await context.long_polls.wait(partial(context.read, views.submission, caller, id), wait)
+
+
+@router.delete("/verdict/{id}", status_code=204, response_class=Response, responses=refusals(404, 422))
+def delete(context: Service, caller: Who, id: Id) -> None:
+    """Delete a submission for good, with its source, weights, leaderboard entries and comparisons."""
+    with context.database.writing() as session:
+        storage.delete_submission(session, views.own_job(session, caller, id, even_deleted=True))
 
 
 @router.post("/verdict/{id}/cancel", responses=refusals(404, 409, 422))
@@ -103,37 +121,43 @@ def cancel(context: Service, caller: Who, id: Id) -> Submission:
 
 @router.get("/verdict/{id}/weights", response_class=Response, responses=_download("application/octet-stream"))
 def weights(context: Service, caller: Who, id: Id) -> Response:
-    """The trained weights, as safetensors that load into the author's own module."""
+    """Download the trained weights, as safetensors. On a private bed, only the operator can."""
     return _attachment(context.read(views.weights, caller, id), f"{id}.safetensors", "application/octet-stream")
 
 
 @router.get("/verdict/{id}/source", response_class=Response, responses=_download("application/zip"))
 def source(context: Service, caller: Who, id: Id) -> Response:
-    """The manifest and source that were graded."""
+    """Download the manifest and source that were graded, as a zip archive."""
     job = context.read(views.own_job, caller, id)
-    return _attachment(context.read(views.archive, job.candidate), f"{id}.zip", "application/zip")
+    return _attachment(context.read(views.source, job), f"{id}.zip", "application/zip")
 
 
 @router.get("/submissions", responses=refusals(404, 422))
 def submissions(
     context: Service,
     caller: Who,
-    bed: Annotated[str | None, Query(description="Only those on this bed", examples=["shift"])] = None,
-    before: Annotated[JobId | None, Query(description="The last page's `next`")] = None,
+    bed: Annotated[str | None, Query(description="List only those on this bed", examples=["shift"])] = None,
+    before: Annotated[JobId | None, Query(description="The previous page's `next`")] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
-    owner: Annotated[str | None, Query(pattern=OWNER_PATTERN, description="For the operator: whose")] = None,
+    owner: Annotated[
+        str | None, Query(pattern=OWNER_PATTERN, description="List this owner's. Only the operator may")
+    ] = None,
 ) -> SubmissionPage:
-    """Your submissions, newest first."""
+    """List your submissions, newest first."""
     if owner is not None and not caller.may_open(owner):
         raise _operator_only("list another's submissions")
-    return context.read(views.page, owner or caller.owner, _offered(context, bed).name if bed else None, before, limit)
+    return context.read(
+        views.page, caller, owner or caller.owner, _offered(context, bed).name if bed else None, before, limit
+    )
 
 
 @router.post("/compare", status_code=202, responses=refusals(400, 404, 408, 413, 422, 429))
-async def compare(request: Request, context: Service, caller: Who, pair: Pair) -> Receipt:
+async def compare(
+    request: Request, context: Service, caller: Who, pair: Pair, idempotency_key: IdempotencyKey = None
+) -> Receipt:
     """Train two of your submissions afresh, and score them on the same fresh episodes."""
 
-    def admit() -> str:
+    def admit() -> tuple[Job, bool]:
         with context.database.writing() as session:
             first, second = (views.own_job(session, caller, id) for id in (pair.first, pair.second))
             if first.bed != second.bed:
@@ -143,18 +167,18 @@ async def compare(request: Request, context: Service, caller: Who, pair: Pair) -
             if bed.fixed_exam:
                 reason = f"{bed.name} has no fresh episodes, and a comparison would give its fixed test set away."
                 raise Refusal(422, "fixed_test_set", reason)
-            return admission.compare(session, context.settings, caller.owner, first, second, bed).id
+            return admission.compare(session, context.settings, caller.owner, first, second, bed, idempotency_key)
 
     context.rate_limit.spend(caller.owner)
-    id = await to_thread.run_sync(admit)
+    job, repeated = await to_thread.run_sync(admit)
     context.wake_workers()
-    return Receipt(id=id, url=str(request.url_for("comparison", id=id)))
+    return Receipt(id=job.id, url=str(request.url_for("comparison", id=job.id)), repeated=repeated)
 
 
 @router.get("/comparison/{id}", responses=refusals(404, 422))
 async def comparison(context: Service, caller: Who, id: Id, wait: Wait = 0) -> ComparisonJob:
-    """A comparison so far."""
-    return await context.watcher.wait(partial(context.read, views.comparison, caller, id), wait)
+    """Get a comparison so far."""
+    return await context.long_polls.wait(partial(context.read, views.comparison, caller, id), wait)
 
 
 @router.post("/comparison/{id}/cancel", responses=refusals(404, 409, 422))
@@ -167,7 +191,7 @@ def cancel_comparison(context: Service, caller: Who, id: Id) -> ComparisonJob:
 
 @router.get("/beds")
 def beds(context: Service, caller: Who) -> list[BedInfo]:
-    """The beds that this server offers."""
+    """List the beds that this server offers."""
     return [
         BedInfo(
             **dict(facts_of(bed)),
@@ -182,9 +206,11 @@ def leaderboard(
     context: Service,
     caller: Who,
     bed: BedName,
-    version: Annotated[str | None, Query(description="An earlier digest of the bed. Default: the present one")] = None,
+    version: Annotated[
+        str | None, Query(description="The digest of a version of the bed. Default: the present one")
+    ] = None,
 ) -> Leaderboard:
-    """Each owner's best entries on one version of a bed, with its floor, ceiling and pool."""
+    """Get each owner's best entries on one version of a bed, with its floor, ceiling and reference rankers."""
     found = _offered(context, bed)
     if version and version != found.digest and version not in context.read(board.references, found.name):
         raise Refusal(404, "not_found", f"Nothing was graded here on that version of {found.name}.")
@@ -205,7 +231,7 @@ def regrade(context: Service, caller: Who, bed: BedName) -> Regrade:
 
 @router.get("/healthz")
 def health(context: Service) -> Health:
-    """200 while the database answers. It needs no token."""
+    """Count the workers and the unfinished jobs. This needs no token, and fails if the database is down."""
     return Health(workers=len(context.read(workers.healthy)), **context.read(queue.count_unfinished))
 
 

@@ -8,14 +8,14 @@ from fastapi.staticfiles import StaticFiles
 from service.web import api, errors, metrics, pages
 from service.web.access import refuse_other_sites
 from service.web.context import Context
-from service.web.middleware import Envelope
+from service.web.middleware import RequestMiddleware
 from service.web.text import SafeJSON
 
 
 def create_app(context: Context) -> FastAPI:
     app = FastAPI(
         title="daedalus",
-        summary="Grades candidate rankers for world-model planners",
+        summary="Grades rankers for world-model planners",
         version=version("daedalus"),
         docs_url=None,  # both viewers load their scripts from elsewhere
         redoc_url=None,
@@ -24,7 +24,7 @@ def create_app(context: Context) -> FastAPI:
         dependencies=[Depends(refuse_other_sites)],
     )
     app.state.context, app.state.metrics = context, metrics.Metrics(context.database)
-    app.add_middleware(Envelope, metrics=app.state.metrics)
+    app.add_middleware(RequestMiddleware, metrics=app.state.metrics)
     errors.install(app)
     for router in (pages.router, api.router, metrics.router):
         app.include_router(router)

@@ -1,16 +1,17 @@
-"""What every request may use."""
+"""The objects that all requests share."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Annotated, Concatenate, ParamSpec, TypeVar
 
-from anyio import CapacityLimiter
+from anyio import CapacityLimiter, Lock
 from fastapi import Depends, Request
 from sqlmodel import Session
 
 from service.catalogue import Catalogue
 from service.settings import Settings
 from service.store.database import Database
-from service.web.long_poll import Watcher
+from service.web.long_poll import LongPolls
 from service.web.rates import RateLimit
 
 Arguments = ParamSpec("Arguments")
@@ -18,13 +19,16 @@ Answer = TypeVar("Answer")
 
 
 class Context:
+    """The server's shared objects, which every route receives."""
+
     def __init__(
         self, settings: Settings, database: Database, catalogue: Catalogue, wake_workers: Callable[[], None]
     ) -> None:
         self.settings, self.database, self.catalogue, self.wake_workers = settings, database, catalogue, wake_workers
-        self.watcher = Watcher(database)
+        self.long_polls = LongPolls(database)
         self.rate_limit = RateLimit(settings.rate_limit)
-        self.unpacking = CapacityLimiter(2)  # an archive may unpack to 64 MiB
+        self.unpacking = CapacityLimiter(4)  # an archive may unpack to 64 MiB
+        self.unpacking_by_owner: dict[str, Lock] = defaultdict(Lock)  # so that one owner cannot fill those places
 
     def read(
         self,

@@ -7,7 +7,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from resolvent.errors import Refusal, Rejection, UnknownBed
-from service.store.database import OUTAGES
+from sandbox.meter import SHORTAGES
+from service.store.database import OUTAGES, describe_outage, is_disk_full
 from service.web import pages
 from service.web.text import SafeJSON, escape_controls
 
@@ -17,7 +18,16 @@ log = structlog.get_logger()
 
 
 def install(app: FastAPI) -> None:
-    expected = (Refusal, Rejection, UnknownBed, RequestValidationError, HTTPException, ClientDisconnect, *OUTAGES)
+    expected = (
+        Refusal,
+        Rejection,
+        UnknownBed,
+        RequestValidationError,
+        HTTPException,
+        ClientDisconnect,
+        OSError,
+        *OUTAGES,
+    )
     for kind in (*expected, Exception):
         app.add_exception_handler(kind, _answer)
 
@@ -50,9 +60,16 @@ def _as_refusal(error: Exception) -> Refusal:
             return Refusal(error.status_code, HTTP_CODES.get(error.status_code, "bad_request"), error.detail)
         case ClientDisconnect():
             return Refusal(400, "bad_request", "The upload broke off.")
+    if is_disk_full(error):
+        log.error("the disk is full", cause=str(getattr(error, "orig", error)))
+        return Refusal(507, "disk_full", "The server's disk is full, so nothing was stored. Tell its operator.")
     if isinstance(error, OUTAGES):
-        log.warning("cannot reach the database", cause=str(error))
+        log.warning("cannot use the database", cause=describe_outage(error))
         return Refusal(503, "database_down", "The database cannot be reached. Try again shortly.", retry_after=2)
+    if isinstance(error, OSError):
+        log.error("a request failed", exc_info=error)
+        if error.errno in SHORTAGES:
+            return Refusal(503, "host_busy", f"The server is short of resources ({error.strerror}).", retry_after=2)
     return Refusal(500, "server_fault", "The server failed; its log has the cause.")
 
 

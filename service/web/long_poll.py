@@ -1,4 +1,4 @@
-"""Holding a request until its job ends. However many wait, they cost one query a tick, and no thread."""
+"""Holding a request until its job ends. All waiting requests share one query a tick, and use no thread."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,7 +17,7 @@ LONGEST_WAIT_SECONDS = 600
 Job = TypeVar("Job", bound=Progress)
 
 
-class Watcher:
+class LongPolls:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiting: dict[asyncio.Event, str] = {}
@@ -26,7 +26,7 @@ class Watcher:
         self._one_by_one = CapacityLimiter(1)  # a crowd that wakes together must not hold up other requests
 
     async def wait(self, look: Callable[[], Job], seconds: float) -> Job:
-        """What `look` returns, once that is finished or the time is up."""
+        """Return the job that `look` reads, once it is finished or `seconds` have passed."""
         job = await to_thread.run_sync(look)
         if job.finished or not seconds or self._released:
             return job
@@ -42,7 +42,7 @@ class Watcher:
         return await to_thread.run_sync(look, limiter=self._one_by_one)
 
     def release_all(self) -> None:
-        """The server is stopping: answer with what there is."""
+        """Answer every waiting request now, because the server is stopping."""
         self._released = True
         for ended in self._waiting:
             ended.set()

@@ -66,5 +66,5 @@ def _totals(session: Session) -> Iterator[Metric]:
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}, **refusals(401, 403, 503)},
 )
 def metrics(request: Request, caller: Who) -> Response:
-    """Metrics, in Prometheus's text format."""
+    """Get the metrics, in Prometheus's text format."""
     return Response(generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -26,7 +26,7 @@ HEADERS = {
 log = structlog.get_logger()
 
 
-class Envelope:
+class RequestMiddleware:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics
 

@@ -64,7 +64,8 @@ templates.globals |= {
 
 @router.get("/")
 def home_page(request: Request, context: Service, caller: Who) -> Response:
-    return leaderboard_page(request, context, caller, context.catalogue.first.name)
+    first = context.catalogue.first
+    return leaderboard_page(request, context, caller, first.name) if first else beds_page(request, context, caller)
 
 
 @router.get("/leaderboard/{bed}")

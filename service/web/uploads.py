@@ -20,16 +20,16 @@ SPOOL_BYTES = 1 << 20
 
 
 async def receive(request: Request, context: Context, caller: Caller, bed: str | None) -> tuple[str, bool]:
-    """The submission's id, and whether it is an earlier one. Raises `Refusal`, `Rejection` or `UnknownBed`."""
+    """Queue an upload. Return its id, and whether it is a repeat. Raises `Refusal`, `Rejection` or `UnknownBed`."""
     context.rate_limit.spend(caller.owner)
-    async with _upload(request) as (file, chosen):
+    async with _upload(request) as (file, chosen), context.unpacking_by_owner[caller.owner]:
         arguments = (context, caller.owner, file, bed or chosen)
         return await to_thread.run_sync(_submit, *arguments, limiter=context.unpacking)
 
 
 @asynccontextmanager
 async def _upload(request: Request) -> AsyncIterator[tuple[IO[bytes], str | None]]:
-    """The archive, and the bed if a form names one. Uploads wait their turn on disk, not in memory."""
+    """Yield the archive, and the bed if a form names one. Uploads wait their turn on disk, not in memory."""
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         async with request.form(max_files=4, max_fields=4) as form:
             yield _form_fields(form)
@@ -48,7 +48,7 @@ def _form_fields(form: FormData) -> tuple[IO[bytes], str | None]:
             400,
             "bad_form",
             f"The form must hold one file named `file`, and may name a `bed`; it has {names!r:.200}. "
-            "With curl: -F file=@candidate.tar.gz",
+            "With curl: -F file=@ranker.tar.gz",
         )
     return file.file, bed
 
@@ -57,13 +57,14 @@ def _submit(context: Context, owner: str, file: IO[bytes], bed_name: str | None)
     upload = file.read()
     if not upload:
         raise Refusal(400, "no_archive", "Send an archive as the form field `file`, or as the body. This one is empty.")
-    candidate = read_source(upload)
-    bed = context.catalogue.find(bed_name or candidate.manifest.bed)
-    check_terms(candidate.manifest, bed)
-    archive = admission.repack(candidate)
+    source = read_source(upload)
+    bed = context.catalogue.find(bed_name or source.manifest.bed)
+    check_terms(source.manifest, bed)
+    archive = admission.repack(source)
     with context.database.writing() as session:
-        if earlier := admission.earlier_submission(session, owner, candidate, bed):
+        bed = context.catalogue.find(bed.name)  # again, or a job could be left behind by `bed remove`
+        if earlier := admission.earlier_submission(session, owner, source, bed):
             return earlier.id, True
-        job = admission.submit(session, context.settings, owner, candidate, archive, bed)
+        job = admission.submit(session, context.settings, owner, source, archive, bed)
     context.wake_workers()
     return job.id, False

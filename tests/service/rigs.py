@@ -81,20 +81,26 @@ class Postgres:
             connection.execute(f"CREATE SCHEMA {name}")
         return f"{self._url}?options=-csearch_path%3D{name}"
 
+    def new_whole_database(self, options=""):
+        name = f"test_{uuid4().hex}"
+        with psycopg.connect(self._url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE template0 {options}")
+        return f"{self._url.rpartition('/')[0]}/{name}"
+
     def _run(self, name, *arguments):
         command = [program(name), *arguments, "-D", self._folder]
         subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
 
 
 class Redis:
-    def __init__(self):
-        self._port = free_port()
+    def __init__(self, *options):
+        self._port, self._options = free_port(), options
         self.url = f"redis://127.0.0.1:{self._port}/0"
         self.start()
 
     def start(self):
         command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self._port), "--save", ""]
-        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self._process = subprocess.Popen([*command, *self._options], stdout=subprocess.DEVNULL)
         eventually(self._answers)
 
     def stop(self):

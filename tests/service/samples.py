@@ -1,13 +1,26 @@
-"""Candidates to send, and made-up results with which a test ends a job in a worker's place."""
+"""Submissions to send, and made-up results with which a test ends a job in a worker's place."""
 
 import io
 import json
 import tarfile
 from typing import get_args
 
-from graders.verdict import Counts, CurvePoint, Provenance, Score, StageName, StageResult, Verdict
+from beds.intervals import Estimate
+from graders.statistics.ladder import Entry, Scale
+from graders.verdict import (
+    Counts,
+    CurvePoint,
+    Interval,
+    Pool,
+    PoolMember,
+    Provenance,
+    Score,
+    StageName,
+    StageResult,
+    Verdict,
+)
 from service.store import queue, results
-from service.store.results import Fault, Result
+from service.store.results import FailedTry, Result
 
 SOURCE = "def build(spec):\n    raise ValueError('not a ranker')\n"
 HOSTILE = "<script>document.title='taken'</script><img src=x>\"'&{{7*7}}\x00\x1b[2J\x9b\u202e😀"
@@ -62,9 +75,9 @@ def verdict(blank: Verdict, bed_digest, closure=0.9, outcome="admissible", **cha
     return blank.model_copy(update=graded | changes)
 
 
-def take(site):
+def take(site, beds=None):
     with site.database.writing() as session:
-        return results.take(session, site.settings)
+        return results.take(session, site.settings, beds and {bed.name: bed for bed in beds})
 
 
 def end(site, taken, closure=0.9, bed_digest=None, weights=b"weights", **changes):
@@ -76,9 +89,20 @@ def end(site, taken, closure=0.9, bed_digest=None, weights=b"weights", **changes
         return job is not None
 
 
-def fail(site, taken):
+def climb(site, steps, bed_digest=None, floor=0.32):
+    """End the next job as on a fixed test set, with a sure gain of so many steps."""
+    scale = Scale(score(0, floor).model_copy(update={"resolution": 0.006}), step=0.006, margin=0.006, blind=0.25)
+    pool = Pool(members=[PoolMember(name="linear", score=0.35, gain=Interval(value=0, low=-1, high=1))], room=0.03)
+    job = take(site)
     with site.database.writing() as session:
-        results.fail(session, site.settings, queue.still_held(session, taken), Fault("sandbox_failed", "It broke."))
+        graded = verdict(results.blank_report(session, job), bed_digest or job.bed_digest, pool=pool)
+        entry = Entry(scale, Estimate(steps * scale.step, scale.step / 100, 1000))
+        results.finish(session, queue.still_held(session, job), Result(graded, b"weights", entry))
+
+
+def fail(site, taken, code="sandbox_failed"):
+    with site.database.writing() as session:
+        results.fail(session, site.settings, queue.still_held(session, taken), FailedTry(code, "It broke."))
 
 
 def lapse(site, taken):

@@ -10,14 +10,10 @@ from sqlmodel import SQLModel
 from resolvent.errors import SetupError
 from service import admin
 from service.catalogue import Catalogue
-from service.client import Client
 from service.settings import Settings
 from service.store.database import Database
-from service.store.tables import BedVersion
 from tests.service.rigs import free_port, open_site
-from tests.service.samples import archive
-
-FIRST_SHIFT = "sha256:482f2b0fce9a38c20e992d34f8681bd65ba076e03152178d5cfa3783a4d4b093"
+from tests.service.samples import HOSTILE, archive, enter
 
 
 @pytest.fixture
@@ -30,20 +26,17 @@ def test_the_migrations_build_exactly_the_tables_that_the_code_uses(settings):
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
 
 
-def test_what_the_first_release_stored_is_still_there_after_migrating(settings):
-    token = admin.create_token(settings, "ada")
-    with Database(settings) as database, database.writing() as session:
-        session.connection().execute(text("DROP TABLE secret"))
-        for statement in (
-            "DROP TABLE bedcard",
-            "DROP TABLE bedpart",
-            "UPDATE alembic_version SET version_num = '0001'",
-        ):
-            session.connection().execute(text(statement))
-        reference = '{"blind": 0.25, "floor": 0.32, "ceiling": 0.38, "has_gap": true, "pool": {}}'
-        session.add(BedVersion(digest=FIRST_SHIFT, bed="shift", reference=reference))
-    with open_site(settings) as site:
-        assert Client(site.url, token).beds()[0].reference.ceiling == 0.38
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_postgresql_in_any_encoding_keeps_any_text(tmp_path, postgres, encoding):
+    url = postgres.new_whole_database(f"ENCODING {encoding}")
+    with open_site(Settings(data=tmp_path, database_url=url)) as site:
+        assert site.client.verdict(enter(site, site.client, HOSTILE, log=HOSTILE)).log == HOSTILE
+        assert site.client.leaderboard().entries[0].name == HOSTILE
+
+
+def test_many_may_start_at_once_where_transactions_are_serializable_by_default(tmp_path, postgres):
+    url = f"{postgres.new_database()}%20-cdefault_transaction_isolation%3Dserializable"
+    test_many_may_start_at_once_on_an_empty_database(Settings(data=tmp_path, database_url=url))
 
 
 def test_a_simulated_beds_fixed_test_set_is_each_databases_own_secret(settings, tmp_path):

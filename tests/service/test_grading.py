@@ -3,6 +3,7 @@
 import runpy
 import signal
 import socket
+import time
 from itertools import count
 from pathlib import Path
 
@@ -24,7 +25,7 @@ NO_IMAGE = {"sandbox": "docker", "sandbox_image": "daedalus-no-such-image"}
 
 
 def slow(seconds):
-    """A candidate that keeps a worker busy, and then is rejected without any training."""
+    """A submission that keeps a worker busy, and then is rejected without any training."""
     return archive("slow", f"import time\ndef build(spec):\n    time.sleep({seconds})\n    raise ValueError('awake')\n")
 
 
@@ -68,7 +69,7 @@ def _docker():
         missing("Docker is not running")
 
 
-def test_a_logged_bed_reaches_a_running_worker_through_the_database_and_is_guarded(start, tmp_path):
+def test_a_logged_bed_reaches_a_running_worker_through_the_database_and_is_guarded(start, data, tmp_path):
     client = start("serve", beds="").client()
     elsewhere = Settings(data=tmp_path / "elsewhere", database_url=f"sqlite:///{tmp_path}/db")
     logged_beds.add_bed(elsewhere, "mine", sound(episodes=1000, objective="success"))
@@ -87,7 +88,9 @@ def test_a_logged_bed_reaches_a_running_worker_through_the_database_and_is_guard
     for path in (f"/verdict/{first}", f"/verdict/{second}", "/leaderboard/mine", "/beds"):
         assert "hindsight best" in httpx.get(client.url + path, headers={"accept": "text/html"}).text
 
+    assert list(data.glob("cache/mine-episodes-*"))
     logged_beds.remove_bed(elsewhere, "mine")
+    eventually(lambda: not list(data.glob("cache/mine-*")))
     assert "mine" not in [bed.name for bed in client.beds()]
     assert client.verdict(first) == climbed
 
@@ -201,3 +204,29 @@ def test_a_server_that_could_not_work_refuses_to_start_with_the_cause(start, tmp
         for cause, daemon in refusals.items():
             assert daemon.process.wait(120) != 0
             assert cause in daemon.log.read_text().splitlines()[-1]
+
+
+def test_a_pause_of_the_worker_that_outlasts_its_lease_and_the_job_limit_costs_no_try(start):
+    server = start("serve", lease_seconds=1, job_seconds=12, attempts=1)
+    client = server.client()
+    id = client.submit(slow(1)).id
+    building(client, id)
+    server.process.send_signal(signal.SIGSTOP)
+    time.sleep(12)
+    server.process.send_signal(signal.SIGCONT)
+    verdict = client.wait(id)
+    assert (verdict.attempts, "awake" in verdict.reason) == (1, True), verdict.reason
+
+
+def test_a_worker_with_no_file_descriptor_left_spends_no_try(start, redis):
+    shared = {"broker_url": redis.url, "attempts": 1}
+    client, worker = start("serve", **shared).client(), start("work", **shared)
+    client.wait(client.submit(archive("warm")).id)
+    process = psutil.Process(worker.process.pid)
+    limits = process.rlimit(psutil.RLIMIT_NOFILE)
+    process.rlimit(psutil.RLIMIT_NOFILE, (3, limits[1]))
+    id = client.submit(DEEPSETS).id
+    assert "Too many open files" in worker.await_event("this worker cannot grade")["cause"]
+    assert (client.verdict(id).finished, client.verdict(id).attempts) == (False, 0)
+    process.rlimit(psutil.RLIMIT_NOFILE, limits)
+    assert client.wait(id).outcome in ("admissible", "accepted")

@@ -1,15 +1,25 @@
 import pytest
+from sqlmodel import update
 
+from beds.shift import Shift
 from service import admin
 from service.client import Refusal
 from service.schemas import Reference
 from service.store import board, regrades
-from tests.service.samples import HOSTILE, archive, end, enter, fail, score, take
+from service.store.tables import Standing
+from tests.service.samples import HOSTILE, archive, climb, end, enter, fail, score, take
+
+REFERENCE = Reference(blind=0.25, floor=0.32, ceiling=0.38, has_gap=True, pool={"deepsets": score(0.95)})
 
 
 @pytest.fixture
 def database_url(each_database_url):
     return each_database_url
+
+
+def sweep(site):
+    with site.database.writing() as session:
+        board.resume_confirmations(session, [Shift()])
 
 
 def ranking(client, **options):
@@ -47,15 +57,49 @@ def test_when_a_challenger_falls_the_next_must_prove_itself_too(site):
     assert take(site) is None
 
 
-def test_our_fault_in_a_second_draw_neither_ranks_nor_drops_the_entry_and_is_tried_later(make_site, monkeypatch):
+@pytest.mark.parametrize("cause", ["sandbox_failed", "time_limit"])
+def test_a_fault_or_a_stall_in_a_second_draw_neither_ranks_nor_drops_the_entry_and_is_tried_later(make_site, cause):
     site = make_site(attempts=1)
-    for pause, name in ((600, "later"), (0, "at once")):
-        monkeypatch.setattr(board, "CONFIRM_AGAIN_SECONDS", pause)
-        site.client.submit(archive(name))
-        end(site, take(site), 0.9)
-        fail(site, take(site))
-        assert site.client.health().queued == (pause == 0)
-    assert ranking(site.client) == [(None, 0.9), (None, 0.9)]
+    site.client.submit(archive())
+    end(site, take(site), 0.9)
+    if cause == "time_limit":
+        end(site, take(site), outcome="rejected", code=cause, score=None)
+    else:
+        fail(site, take(site), cause)
+    sweep(site)
+    assert (ranking(site.client), take(site)) == ([(None, 0.9)], None)
+    with site.database.writing() as session:
+        session.exec(update(Standing).values(confirm_after=0))
+    sweep(site)
+    end(site, take(site), 0.8)
+    assert ranking(site.client) == [(1, 0.8)]
+
+
+def test_a_would_be_leader_on_an_earlier_version_of_the_bed_is_not_graded_again(site):
+    site.client.submit(archive())
+    end(site, take(site), 0.9, bed_digest="sha256:old")
+    with site.database.writing() as session:
+        board.store_reference(session, "shift", "sha256:old", REFERENCE)
+    assert site.client.health().queued == 1
+    assert take(site, [Shift()]) is None
+    sweep(site)
+    assert site.client.health().queued == 0
+    assert ranking(site.client, version="sha256:old") == [(None, 0.9)]
+
+
+def test_the_ladder_goes_on_through_a_deletion_and_a_new_version_until_the_test_set_changes(site):
+    def graded(name, steps, **version):
+        id = site.client.submit(archive(name)).id
+        climb(site, steps, **version)
+        ladder = site.client.verdict(id).ladder
+        site.client.delete(id)
+        return ladder.climbed, ladder.misses
+
+    assert graded("first", 5) == (True, 0)
+    assert graded("after a deletion", 5) == (False, 0)
+    assert graded("on a new version", 5, bed_digest="sha256:2", floor=0.3201) == (False, 1)
+    assert graded("a real advance", 6, bed_digest="sha256:2") == (True, 2)
+    assert graded("on a new test set", 2, bed_digest="sha256:3", floor=0.33) == (True, 2)
 
 
 def test_only_admissible_and_accepted_entries_rank_and_rules_rank_apart(site):
@@ -95,8 +139,7 @@ def test_a_flood_of_entries_pushes_no_other_owner_off_the_board(site):
 def test_versions_of_a_bed_never_rank_together_and_a_regrade_carries_entries_over(site):
     old = enter(site, site.client, "old", 0.99, bed_digest="sha256:old")
     with site.database.writing() as session:
-        reference = Reference(blind=0.25, floor=0.32, ceiling=0.38, has_gap=True, pool={"deepsets": score(0.95)})
-        board.store_reference(session, "shift", "sha256:old", reference)
+        board.store_reference(session, "shift", "sha256:old", REFERENCE)
     assert ranking(site.client) == []
     assert site.client.leaderboard().other_versions == ["sha256:old"]
     assert [admin.regrade(site.settings, "shift") for _ in range(2)] == [1, 0]
@@ -105,7 +148,7 @@ def test_versions_of_a_bed_never_rank_together_and_a_regrade_carries_entries_ove
     assert ranking(site.client) == [(1, 0.7)]
     assert site.client.leaderboard().entries[0].id == old
     assert ranking(site.client, version="sha256:old") == [(1, 0.99)]
-    assert site.client.leaderboard(version="sha256:old").reference == reference
+    assert site.client.leaderboard(version="sha256:old").reference == REFERENCE
     assert not site.client.submit(archive("old")).repeated
 
 

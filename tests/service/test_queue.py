@@ -4,7 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from beds.shift import Shift, ShiftWide
 from service.client import Refusal
+from service.store import queue, results, workers
+from service.store.tables import Presence
 from tests.service.samples import archive, end, fail, lapse, take
 
 
@@ -115,3 +118,65 @@ def test_a_finished_job_cannot_be_cancelled(site):
     with pytest.raises(Refusal, match="is done"):
         site.client.cancel(id)
     assert site.client.verdict(id).state == "done"
+
+
+def test_a_busy_host_costs_no_try_however_often_and_its_job_waits_for_its_owners_turn(make_site):
+    site = make_site(attempts=1)
+    unlucky, other = site.user("unlucky"), site.user("other")
+    id = unlucky.submit(archive()).id
+    for number in range(3):
+        taken = take(site)
+        other.submit(archive(f"other {number}"))
+        fail(site, taken, "host_busy")
+        lapse(site, taken)
+        assert (taken.id, take(site).owner) == (id, "other")
+    end(site, take(site))
+    assert (unlucky.verdict(id).outcome, unlucky.verdict(id).attempts) == ("admissible", 1)
+
+
+def test_a_worker_that_was_only_paused_gives_its_try_back(make_site):
+    site = make_site(attempts=2)
+    id = site.client.submit(archive()).id
+    paused = take(site)
+    for _ in range(3):
+        lapse(site, paused)
+        successor = take(site)
+        with site.database.writing() as session:
+            assert queue.still_held(session, paused) is None
+            results.refund_try(session, paused)
+        paused = successor
+    end(site, paused)
+    assert (site.client.verdict(id).outcome, site.client.verdict(id).attempts) == ("admissible", 1)
+
+
+def test_a_job_goes_only_to_a_worker_that_has_its_bed_and_says_what_it_waits_for(site):
+    wide, narrow = (site.client.submit(archive(), bed).id for bed in ("shift-wide", "shift"))
+    with site.database.writing() as session:
+        workers.announce(session, Presence(worker="w", host="h", expires_at=1e12, missing_beds="push shift-wide"))
+    assert (take(site, [Shift()]).id, take(site, [Shift()])) == (narrow, None)
+    waiting = site.client.verdict(wide)
+    assert (waiting.attempts, waiting.activity) == (0, "waiting for a worker that has the bed shift-wide")
+    assert take(site, [Shift(), ShiftWide()]).id == wide
+
+
+def test_only_a_rejection_by_another_version_of_the_grader_is_graded_anew(site, monkeypatch):
+    for outcome in ("rejected", "admissible"):
+        site.client.submit(archive(outcome))
+        end(site, take(site), outcome=outcome)
+    assert site.client.submit(archive("rejected")).repeated
+    monkeypatch.setattr("service.store.admission.grader_digest", lambda: "newer")
+    names = ("admissible", "rejected", "rejected")
+    assert [site.client.submit(archive(name)).repeated for name in names] == [True, False, True]
+
+
+def test_a_comparison_that_is_asked_for_again_runs_once(site):
+    pair = {side: site.client.submit(archive(side)).id for side in ("first", "second")}
+
+    def ask(key=None, pair=pair):
+        return site.http.post("/compare", json=pair, headers={"Idempotency-Key": key} if key else {}).json()
+
+    first = ask("key")
+    assert ask("key") == ask() == first | {"repeated": True}
+    assert not ask("key", {"first": pair["second"], "second": pair["first"]})["repeated"]
+    site.http.post(f"/comparison/{first['id']}/cancel")
+    assert [ask(key)["repeated"] for key in ("key", None, "another key")] == [True, False, False]
