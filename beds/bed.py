@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
 from beds.cache import Cache
+from resolvent._source import source_digest
 from resolvent.objectives import ObjectiveName
 
 Floats = NDArray[np.float32]
@@ -171,4 +172,4 @@ def _code_digest(kind: type) -> str:
     files = sorted(
         {*Path(__file__).parent.glob("*.py"), *Path(__file__).parent.glob("*/*.py"), Path(inspect.getfile(kind))}
     )
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    return source_digest(files)

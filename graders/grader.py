@@ -29,7 +29,8 @@ from graders.statistics import ladder
 from graders.summary import reference_baselines
 from graders.verdict import Comparison, Provenance, Score, StageName, Verdict
 from resolvent.errors import Cancelled, HostBusy, Rejection, SandboxError
-from sandbox.environment import code_digest
+from sandbox.environment import grader_digest
+from sandbox.meter import shortage_as_host_busy
 from sandbox.pool import WarmPool, open_backend
 
 CANCEL_POLL_SECONDS = 0.1
@@ -152,7 +153,7 @@ class Grader:
         judge = Judge(blank, self._limits, on_progress)
         measured = Measurements(submission, bed, {name: STAGES[name] for name in stages})
         try:
-            with self._context(bed, judge.report, cancel) as context:
+            with shortage_as_host_busy(), self._context(bed, judge.report, cancel) as context:
                 pipeline.grade(measured, Draw(context, seed), judge)
         except Cancelled:
             raise
@@ -192,7 +193,7 @@ class Grader:
             seed=seed,
             candidate=submission.digest,
             bed=bed.digest,
-            grader=f"{version('daedalus')}+{code_digest('beds', 'graders', 'resolvent', 'sandbox')[:16]}",
+            grader=f"{version('daedalus')}+{grader_digest()[:16]}",
             limits=self._limits.digest,
             sandbox=self._pool.backend.name,
         )

@@ -13,6 +13,7 @@ LEAST_SECONDS = 1.0
 # A turn of the host's waiting loop that takes longer than this means that the host itself was not running.
 LONGEST_TURN_SECONDS = 0.25
 SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ETOOMANYREFS, errno.ENOBUFS, errno.ENOMEM, errno.EAGAIN}
+SHORTAGES |= {errno.ENOSPC, errno.EDQUOT}  # a full disk
 
 
 class TimeMeter:
@@ -63,7 +64,7 @@ class TimeMeter:
 
 @contextmanager
 def shortage_as_host_busy() -> Iterator[None]:
-    """Raise `HostBusy` for any error that was caused by a lack of file descriptors, processes or kernel memory."""
+    """Raise `HostBusy` for any error that was caused by a lack of file descriptors, processes, memory or disk space."""
     try:
         yield
     except (HostBusy, SubmissionError, Cancelled):

@@ -1,6 +1,5 @@
 """Bed `push`: CEM plans to push a block through a learned world model, and MuJoCo says what comes of each plan."""
 
-import hashlib
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
@@ -15,6 +14,7 @@ from beds.cache import Cache
 from beds.ordering import nearest_first, ranks
 from beds.push import world as push_world
 from beds.push.world import MOVES
+from resolvent._source import source_digest
 from resolvent.objectives import ObjectiveName
 
 CANDIDATES = 16
@@ -98,8 +98,7 @@ class Push(Bed):
             raise ModuleNotFoundError(message, name="mujoco")
         here = Path(__file__).parent
         files = [*sorted(here.glob("*.py")), here.parent / "fitting.py", here.parent / "ordering.py"]
-        code = b"".join(file.read_bytes() for file in files)
-        return self.digest, f"{hashlib.sha256(code).hexdigest()} {self.effort} MuJoCo {metadata.version('mujoco')}"
+        return self.digest, f"{source_digest(files)} {self.effort} MuJoCo {metadata.version('mujoco')}"
 
     def distance(self, features: Floats) -> Floats:
         return features[..., self.features.index("distance")]

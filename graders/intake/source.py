@@ -1,7 +1,6 @@
 """A submission, reduced to what is graded: its manifest and its Python source."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -9,13 +8,6 @@ from pathlib import Path, PurePosixPath
 from graders.intake.archive import pack, unpack
 from graders.intake.manifest import Manifest, read_manifest
 from resolvent.errors import Rejection
-
-# Papers may lie beside the source, but are left out of it. Any other file counts as data.
-PAPERS = re.compile(
-    r".*\.(md|rst|pdf|png|jpe?g|svg|ipynb|sh|toml|cfg|ini|lock|pyi|typed|cff|iml|code-workspace)"
-    r"|(readme|licen[cs]e|copying|notice|notes|authors|changelog|requirements|makefile|dockerfile)[^.]*(\.txt)?",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -44,7 +36,7 @@ def read_source(archive: bytes) -> RankerSource:
     files = _below_manifest(unpack(archive))
     manifest = read_manifest(files.pop("manifest.json"))
     sources = {name: content for name, content in files.items() if name.endswith(".py")}
-    if data := [name for name in files if name not in sources and not PAPERS.fullmatch(PurePosixPath(name).name)]:
+    if data := [name for name in files if name not in sources]:
         raise Rejection(
             "intake",
             "data_file",

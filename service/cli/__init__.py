@@ -14,7 +14,7 @@ from service.cli.grading import check, grade
 from service.cli.image import build_image
 from service.cli.inspecting import beds, doctor
 from service.cli.logs import bed, diagnose
-from service.cli.operating import regrade, serve, token, worker
+from service.cli.operating import prune, regrade, serve, token, worker
 from service.cli.replaying import replay
 from service.cli.starting import init
 from service.cli.submitting import submit
@@ -32,7 +32,7 @@ PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "On this machine": (init, check, grade, replay, beds, doctor, build_image),
     "With your planner's logs": (diagnose,),
     "With a server": (submit,),
-    "Running a server": (serve, worker, regrade),
+    "Running a server": (serve, worker, regrade, prune),
 }
 for panel, commands in PANELS.items():
     for command in commands:
