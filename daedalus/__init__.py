@@ -9,12 +9,16 @@ if TYPE_CHECKING:
     from beds.diagnosis import diagnose as diagnose
     from resolvent.errors import *  # noqa: F403
     from service.client import Client as Client
+    from service.local.grading import compare as compare
+    from service.local.grading import grade as grade
 
 _ERRORS = (
     "DaedalusError UsageError SubmissionError InternalError BadLog VoidBed UnknownBed TaskError SetupError Refusal "
     "Cancelled Rejection Diverged SandboxError Unreachable"
 )
 _MODULES = {
+    "grade": "service.local.grading",
+    "compare": "service.local.grading",
     "diagnose": "beds.diagnosis",
     "Client": "service.client",
     **dict.fromkeys(_ERRORS.split(), "resolvent.errors"),

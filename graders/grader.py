@@ -3,10 +3,11 @@
 import logging
 import secrets
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -27,8 +28,8 @@ from graders.settings import GraderSettings
 from graders.stages import STAGES
 from graders.statistics import ladder
 from graders.summary import reference_baselines
-from graders.verdict import Comparison, Provenance, Score, StageName, Verdict
-from resolvent.errors import Cancelled, HostBusy, Rejection, SandboxError
+from graders.verdict import Comparison, PairedGain, Provenance, Ranking, Score, StageName, Verdict
+from resolvent.errors import Cancelled, HostBusy, Rejection, SandboxError, UsageError
 from sandbox.environment import grader_digest
 from sandbox.meter import shortage_as_host_busy
 from sandbox.pool import WarmPool, open_backend
@@ -130,6 +131,36 @@ class Grader:
         first_score, second_score = map(baselines.score, scores)
         return Comparison(bed=bed.name, seed=seed, first=first_score, second=second_score, gain=gain)
 
+    def compare_all(
+        self,
+        submissions: Sequence[RankerSource],
+        bed: Bed,
+        seed: str | None = None,
+        on_progress: Callable[[Verdict], None] = lambda verdict: None,
+    ) -> Ranking:
+        """Grade each submission with the same seed, and so on the same episodes. Raises `UsageError` for under two."""
+        if len(submissions) < 2:
+            raise UsageError(f"A comparison needs at least two submissions, and there is {len(submissions)}.")
+        seed, scored, stopped = _or_fresh(seed), [], []
+        names = [submission.manifest.name for submission in submissions]
+        for place, (name, submission) in enumerate(zip(names, submissions, strict=True), 1):
+            verdict, measured = self._measure(submission, bed, seed, STAGES, on_progress, None)
+            verdict = verdict.model_copy(update={"name": f"{name} #{place}" if names.count(name) > 1 else name})
+            if verdict.score:
+                scored.append((verdict, measured.values))
+            else:
+                stopped.append(verdict)
+        scored.sort(key=lambda each: -each[1].mean())
+        gains = [
+            PairedGain(
+                first=one.name,
+                second=other.name,
+                gain=paired_difference(ours, theirs).interval(self._limits.confidence),
+            )
+            for (one, ours), (other, theirs) in combinations(scored, 2)
+        ]
+        return Ranking(bed=bed.name, seed=seed, verdicts=[verdict for verdict, _ in scored] + stopped, gains=gains)
+
     def pool_scores(self, bed: Bed) -> dict[str, Score]:
         """Return each reference's score, on the one fixed test set that the bed's listed figures come from."""
         with self._context(bed) as context:
@@ -149,7 +180,7 @@ class Grader:
         cancel: threading.Event | None,
     ) -> tuple[Verdict, Measurements]:
         manifest = submission.manifest
-        blank = Verdict(name=manifest.name, bed=bed.name, learned=manifest.learned, description=manifest.description)
+        blank = Verdict(bed=bed.name, **manifest.model_dump(include={"name", "learned", "description", "params"}))
         judge = Judge(blank, self._limits, on_progress)
         measured = Measurements(submission, bed, {name: STAGES[name] for name in stages})
         try:

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from beds.figures import Interval, Record
 from graders.stages import StageName
@@ -129,6 +129,7 @@ class Verdict(Record):
     bed: str
     learned: bool = Field(True, description="False for a declared rule")
     description: str = ""
+    params: dict[str, JsonValue] = Field({}, description='What the submission was given as `spec["params"]`')
     activity: str | None = Field(None, description="While grading: the current stage, or the preparation under way")
     outcome: Outcome | None = None
     stopped_at: StageName | None = None
@@ -159,6 +160,21 @@ class Comparison(Record):
     first: Score
     second: Score
     gain: Interval = Field(description="The first's paired advantage over the second; positive is better")
+
+
+class PairedGain(Record):
+    first: str
+    second: str
+    gain: Interval = Field(description="The first's paired advantage over the second; positive is better")
+
+
+class Ranking(Record):
+    """Several submissions, graded on the same episodes."""
+
+    bed: str
+    seed: str
+    verdicts: list[Verdict] = Field(description="Best score first, and last those that were stopped before a score")
+    gains: list[PairedGain] = Field(description="For each pair that has scores, with the better one first")
 
 
 class BedFacts(Record):

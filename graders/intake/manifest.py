@@ -1,10 +1,20 @@
-"""A candidate's `manifest.json`."""
+"""A submission's `manifest.json`."""
 
 import json
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, ValidationError, model_validator
+import msgspec
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from resolvent.errors import Rejection
@@ -44,6 +54,15 @@ class Manifest(BaseModel):
         """The text that a submission's digest covers. A key that is added later counts only where it is used."""
         unused = {key for key, field in Manifest.model_fields.items() if getattr(self, key) == field.default}
         return self.model_dump_json(exclude=unused - ALWAYS_IN_IDENTITY)
+
+    @field_validator("params")
+    @classmethod
+    def _can_be_sent(cls, params: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        try:
+            msgspec.msgpack.encode(params)
+            return json.loads(json.dumps(params, sort_keys=True, allow_nan=False))  # sorted, for a stable identity
+        except (OverflowError, ValueError):
+            raise ValueError("its numbers must be finite and fit in 64 bits, and its text must be Unicode") from None
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -107,8 +126,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _explain(error: ErrorDetails) -> str:
+    problem = error["msg"].removeprefix("Value error, ")
     if not error["loc"]:
-        return error["msg"].removeprefix("Value error, ")
+        return problem
     key = str(error["loc"][0])[:60]
     if error["type"] == "extra_forbidden":
         return f"the key {key!r} is unknown ({_nearest(key, list(Manifest.model_fields))})"
@@ -117,7 +137,7 @@ def _explain(error: ErrorDetails) -> str:
     if key == "claims" and error["type"] == "literal_error":
         claim = str(error["input"])[:60]
         return f"the claim {claim!r} is not one that is checked ({_nearest(claim, list(get_args(Claim)))})"
-    return f"{key!r} has {error['input']!r:.60}, but {error['msg'][0].lower()}{error['msg'][1:]}"
+    return f"{key!r} has {error['input']!r:.60}, but {problem[0].lower()}{problem[1:]}"
 
 
 def _nearest(word: str, known: list[str]) -> str:

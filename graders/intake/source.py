@@ -1,17 +1,22 @@
 """A submission, reduced to what is graded: its manifest and its Python source."""
 
 import hashlib
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import Any, Self
 
 from graders.intake.archive import pack, unpack
 from graders.intake.manifest import Manifest, read_manifest
-from resolvent.errors import Rejection
+from resolvent.errors import Rejection, UsageError
 
 
 @dataclass(frozen=True)
 class RankerSource:
+    """`sources` holds the Python files, by their paths from the manifest's folder."""
+
     manifest: Manifest
     sources: dict[str, bytes]
 
@@ -21,18 +26,33 @@ class RankerSource:
 
     @cached_property
     def digest(self) -> str:
-        """The same for the same content, however it was packed."""
+        """The identity of the submission, which is the same for the same content however it was packed."""
         content = repr((self.manifest.identity, sorted(self.sources.items())))
         return "sha256:" + hashlib.sha256(content.encode()).hexdigest()
 
+    def with_manifest(self, params: Mapping[str, Any] | None = None, **keys: Any) -> Self:
+        """Return a copy with `params` added to the manifest's, and other `keys` replaced. Raises `UsageError`."""
+        fields = self.manifest.model_dump() | {"params": {**self.manifest.params, **(params or {})}} | keys
+        try:
+            return replace(self, manifest=read_manifest(json.dumps(fields, default=_plain_number).encode()))
+        except (Rejection, TypeError) as error:
+            raise UsageError(str(error).replace("manifest.json", "The manifest")) from None
+
+
+def _plain_number(value: Any) -> Any:
+    """Sweeps often draw their values from NumPy."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"`params` may hold only JSON values, and {value!r:.60} is a {type(value).__name__}.")
+    return value.tolist()
+
 
 def load_source(path: Path) -> RankerSource:
-    """The candidate in a folder or an archive file. Raises `Rejection`."""
+    """Read the submission in a folder or an archive file. Raises `Rejection`."""
     return read_source(pack(path))
 
 
 def read_source(archive: bytes) -> RankerSource:
-    """The candidate in an archive's bytes. Raises `Rejection`."""
+    """Read the submission in an archive's bytes. Raises `Rejection`."""
     files = _below_manifest(unpack(archive))
     manifest = read_manifest(files.pop("manifest.json"))
     sources = {name: content for name, content in files.items() if name.endswith(".py")}
@@ -40,7 +60,7 @@ def read_source(archive: bytes) -> RankerSource:
         raise Rejection(
             "intake",
             "data_file",
-            f"A candidate may hold no data or weights, and {data[0]!r} is not Python source. Remove it: "
+            f"A submission may hold no data or weights, and {data[0]!r} is not Python source. Remove it: "
             "the grader supplies the data and trains the weights.",
         )
     if odd := [name for name in sources if not name.isprintable()]:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from service.cli.exits import CommandError, ExitStatus
-from service.cli.grading import check, grade
+from service.cli.grading import check, compare, grade
 from service.cli.image import build_image
 from service.cli.inspecting import beds, doctor
 from service.cli.logs import bed, diagnose
@@ -29,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "On this machine": (init, check, grade, replay, beds, doctor, build_image),
+    "On this machine": (init, check, grade, compare, replay, beds, doctor, build_image),
     "With your planner's logs": (diagnose,),
     "With a server": (submit,),
     "Running a server": (serve, worker, regrade, prune),

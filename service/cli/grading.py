@@ -1,19 +1,23 @@
-"""`grade` and `check`: grade on this machine, with no server."""
+"""`grade`, `check` and `compare`: grade on this machine, with no server."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Exit
 
+from resolvent.errors import Rejection, SandboxError, UnknownBed, UsageError
 from service.cli.exits import CommandError, ExitStatus, exiting
 from service.cli.options import (
     AsJson,
     BedName,
     CandidatePath,
     DataFolder,
+    Params,
     SandboxKind,
+    Seed,
     WeightsFile,
     read_archive,
+    read_params,
     read_settings,
 )
 
@@ -28,29 +32,80 @@ def grade(
     path: CandidatePath,
     bed: BedName = None,
     sandbox: SandboxKind = None,
-    seed: Annotated[str | None, Option(help="Fix the test episodes and training seeds. Default: a fresh draw.")] = None,
+    param: Params = None,
+    seed: Seed = None,
     save: WeightsFile = None,
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train and score a candidate here, and print its verdict."""
-    _conclude_here(path, bed, sandbox, data, as_json, seed=seed, save=save)
+    """Train and score a submission here, and print its verdict."""
+    _conclude_here(path, bed, param, sandbox, data, as_json, seed=seed, save=save)
 
 
 def check(
     path: CandidatePath,
     bed: BedName = None,
     sandbox: SandboxKind = None,
+    param: Params = None,
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the stages that need no training, up to `budget`."""
-    _conclude_here(path, bed, sandbox, data, as_json, last_stage="budget")
+    _conclude_here(path, bed, param, sandbox, data, as_json, last_stage="budget")
+
+
+def compare(
+    paths: Annotated[list[Path], Argument(exists=True, help="Two or more submissions: folders, or archives of them.")],
+    bed: BedName = None,
+    sandbox: SandboxKind = None,
+    param: Params = None,
+    seed: Seed = None,
+    data: DataFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Grade several submissions on the same episodes, and print the paired gain of each pair.
+
+    Exits with 1 if one of them is stopped before it has a score.
+    """
+    from beds.registry import find_bed
+    from graders.grader import Grader
+    from graders.settings import GraderSettings
+    from service.cli.report import doing
+    from service.cli.terminal import lines, progress, show, show_json
+    from service.local.grading import common_bed
+    from service.local.results import ComparedRankers
+
+    settings, submissions = read_settings(GraderSettings, sandbox=sandbox, data=data), []
+    for path in paths:
+        try:
+            submissions.append(_read_submission(path, param))
+        except Rejection as rejection:
+            raise CommandError(ExitStatus.REJECTED, f"{path}: {rejection}") from None
+    with exiting(ExitStatus.WRONG_CALL, UsageError), exiting(ExitStatus.ERROR, SandboxError):
+        chosen = find_bed(bed or common_bed(submissions), settings.data)
+        with progress("starting a sandbox") as report, Grader(settings, keep_warm=False) as grader:
+            ranking = grader.compare_all(submissions, chosen, seed, lambda each: report(f"{each.name}, {doing(each)}"))
+    if as_json:
+        show_json(ranking.model_dump(mode="json"))
+    else:
+        show(lines(str(ComparedRankers(**dict(ranking)))))
+    if any(verdict.outcome == "error" for verdict in ranking.verdicts):
+        raise Exit(ExitStatus.ERROR)
+    raise Exit(ExitStatus.OK if all(verdict.score for verdict in ranking.verdicts) else ExitStatus.REJECTED)
+
+
+def _read_submission(path: Path, param: list[str] | None) -> "RankerSource":
+    from graders.intake.source import read_source
+
+    submission = read_source(read_archive(path))
+    with exiting(ExitStatus.WRONG_CALL, UsageError):
+        return submission.with_manifest(read_params(param))
 
 
 def _conclude_here(
     path: Path,
     bed: str | None,
+    param: list[str] | None,
     sandbox: str | None,
     data: Path | None,
     as_json: bool,
@@ -58,13 +113,12 @@ def _conclude_here(
     save: Path | None = None,
     last_stage: "StageName" = "pool",
 ) -> None:
-    from graders.intake.source import read_source
     from graders.settings import GraderSettings
     from service.cli.output import conclude, intake
 
     settings = read_settings(GraderSettings, sandbox=sandbox, data=data)
     with intake(path, bed, as_json):
-        graded = grade_here(settings, read_source(read_archive(path)), bed, seed, last_stage)
+        graded = grade_here(settings, _read_submission(path, param), bed, seed, last_stage)
     conclude(graded.verdict, as_json, save, graded.weights)
 
 
@@ -77,7 +131,6 @@ def grade_here(
 ) -> "Graded":
     """Raises `Rejection` if the manifest names no bed of ours."""
     from graders.grader import Grader
-    from resolvent.errors import Rejection, SandboxError
     from service.cli.report import doing
     from service.cli.terminal import progress
 
@@ -87,7 +140,6 @@ def grade_here(
         Grader(settings, keep_warm=False) as grader,
     ):
         from beds.registry import find_bed  # slow to import, so it is done while the sandboxes warm up
-        from resolvent.errors import UnknownBed
 
         try:
             bed = find_bed(candidate.manifest.bed if bed_name is None else bed_name, settings.data)

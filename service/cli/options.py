@@ -1,5 +1,6 @@
 """Arguments and options that several commands take."""
 
+import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
@@ -12,17 +13,18 @@ if TYPE_CHECKING:
     from graders.settings import GraderSettings
 
 DEFAULT_URL = "http://localhost:8000"
+PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}  # as text, "False" would count as true
 
 
 def writable(file: Path | None) -> Path | None:
-    """Found out before the training, not after."""
+    """Refuse a file that cannot be written now, rather than after the work is done."""
     if file and not os.access(file if file.exists() else f"{file.parent}/.", os.W_OK):
         raise BadParameter(f"{str(file)!r} cannot be written. Name a file in a folder that exists and is yours.")
     return file
 
 
 CandidatePath = Annotated[
-    Path, Argument(exists=True, help="The candidate: a folder, or a tar, tar.gz or zip archive of one.")
+    Path, Argument(exists=True, help="The submission: a folder, or a tar, tar.gz or zip archive of one.")
 ]
 BedName = Annotated[str | None, Option("--bed", help="A bed in place of the manifest's, such as shift:sigma=3.")]
 SandboxKind = Annotated[
@@ -36,6 +38,13 @@ WeightsFile = Annotated[
     Path | None,
     Option("--save", dir_okay=False, callback=writable, help="Save the trained weights here, as safetensors."),
 ]
+Params = Annotated[
+    list[str] | None,
+    Option(
+        "--param", metavar="NAME=VALUE", help='A value for `spec["params"]`, read as JSON or else as text. Repeatable.'
+    ),
+]
+Seed = Annotated[str | None, Option(help="Fix the test episodes and the training seeds. Default: a fresh draw.")]
 ServerUrl = Annotated[str, Option("--url", envvar="DAEDALUS_URL", help="The server.")]
 ServerToken = Annotated[str | None, Option("--token", envvar="DAEDALUS_TOKEN", help="Your token, if it needs one.")]
 
@@ -58,14 +67,29 @@ def read_settings(kind: type[AnySettings], **options: Any) -> AnySettings:
         raise CommandError(ExitStatus.WRONG_CALL, " ".join(problems)) from None
 
 
+def read_params(options: list[str] | None) -> dict[str, Any]:
+    """Read the values of `--param`."""
+    params = {}
+    for option in options or ():
+        name, equals, text = (part.strip() for part in option.partition("="))
+        if not (name and equals) or name in params:
+            cause = f"Cannot read --param {option!r:.60}. Give each name once, as in --param width=64."
+            raise CommandError(ExitStatus.WRONG_CALL, cause)
+        try:
+            params[name] = json.loads(PYTHON_WORDS.get(text, text))
+        except (ValueError, RecursionError):
+            params[name] = text
+    return params
+
+
 def read_archive(path: Path) -> bytes:
-    """Raises `Rejection` for a folder that is over the limits."""
+    """Return a submission's archive, packing it if it is a folder. Raises `Rejection` if it is over the limits."""
     from graders.intake.archive import pack
 
     if path.is_file() and (path.suffix == ".py" or path.name == "manifest.json"):
         folder = str(path.parent)
         raise CommandError(
-            ExitStatus.WRONG_CALL, f"A candidate is a whole folder. Name {folder!r}, not one file in it."
+            ExitStatus.WRONG_CALL, f"A submission is a whole folder. Name {folder!r}, not one file in it."
         )
     with exiting(ExitStatus.WRONG_CALL, OSError):
         return pack(path)

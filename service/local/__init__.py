@@ -1,0 +1,1 @@
+"""Grading on this machine with no server: what `daedalus.grade`, `daedalus.compare` and their commands call."""

@@ -1,0 +1,99 @@
+"""What `daedalus.grade` and `daedalus.compare` return."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+from beds.reports import Cell, Gain, Report, Table
+from pydantic import PrivateAttr
+
+from beds.figures import Interval
+from graders.grader import Graded
+from graders.intake.source import RankerSource
+from graders.verdict import Ranking, Score, Verdict
+from resolvent.errors import UsageError
+from resolvent.objectives import OBJECTIVES
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class GradedRanker(Verdict, Report):
+    """A verdict, with the ranker that was trained for it."""
+
+    _load: Callable[[], "nn.Module"] | None = PrivateAttr(None)
+
+    @classmethod
+    def of(cls, graded: Graded, ranker: RankerSource | Callable[[dict[str, Any]], Any]) -> Self:
+        verdict = cls(**dict(graded.verdict))
+        if graded.weights and graded.build:
+            verdict._load = partial(_load_module, ranker, graded.build.spec, graded.weights, graded.build.seeds[0])
+        return verdict
+
+    def load_module(self) -> "nn.Module":
+        """Return the first seed's trained module, in eval mode. Raises `UsageError` if the verdict has no score.
+
+        This runs the submission's Python in your own process, so call it only for code that you trust.
+        """
+        if self._load is None:
+            raise UsageError(f"There is no trained module, as grading stopped at `{self.stopped_at}`. {self.reason}")
+        return self._load()
+
+    def table(self) -> Table:
+        if not (score := self.score):
+            rows: list[list[Cell]] = [[stage.name, "passed" if stage.passed else "failed"] for stage in self.stages]
+            return Table(["Stage", "Result"], rows)
+        rows = [["the floor", f"{score.floor:.4g}", _gain(score.gain)]]
+        rows += [[each.name, f"{each.score:.4g}", _gain(each.gain)] for each in self.pool.members] if self.pool else []
+        return Table(["Against", f"Its {score.objective}", f"Gain of {self.name}"], rows)
+
+    def sentences(self) -> list[str]:
+        said = [f"{(self.outcome or '').upper()} on {self.bed}. {self.reason}"]
+        if score := self.score:
+            closure = "" if score.closure is None else f", which is {score.closure:.0%} of the way from the floor"
+            said.append(
+                f"Its {score.objective} is {score.value:.4g}{closure}. The {score.top_name} is {score.top:.4g}."
+            )
+            said.append(_method(score))
+        return said
+
+
+class ComparedRankers(Ranking, Report):
+    """Several verdicts on the same episodes, with the paired gain of each pair."""
+
+    def table(self) -> Table:
+        scores = {verdict.name: verdict.score for verdict in self.verdicts if verdict.score}
+        gains = {(pair.first, pair.second): pair.gain for pair in self.gains}
+        rivals = list(scores)[1:]
+        rows: list[list[Cell]] = [
+            [
+                name,
+                Interval(value=score.value, low=score.low, high=score.high),
+                _gain(score.gain),
+                *(_gain(gains.get((name, rival))) for rival in rivals),
+            ]
+            for name, score in scores.items()
+        ]
+        return Table(["Ranker", "Score", "Gain over the floor", *(f"Gain over {rival}" for rival in rivals)], rows)
+
+    def sentences(self) -> list[str]:
+        said = [f"{each.name} is {each.outcome}. {each.reason}" for each in self.verdicts]
+        return [*said, *(_method(each.score) for each in self.verdicts[:1] if each.score)]
+
+
+def _gain(gain: Interval | None) -> Cell:
+    return Gain(**dict(gain)) if gain else ""
+
+
+def _method(score: Score) -> str:
+    objective = OBJECTIVES[score.objective]
+    return (
+        f"The score is {objective.meaning}, on {score.episodes:,} episodes; {objective.direction}. "
+        "A positive gain is better, and intervals are 95%."
+    )
+
+
+def _load_module(*arguments: Any) -> "nn.Module":
+    from graders.trained_module import load_module  # imports torch, which grading itself does not need
+
+    return load_module(*arguments)
