@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _ERRORS = (
     "DaedalusError UsageError SubmissionError InternalError BadLog VoidBed UnknownBed TaskError SetupError Refusal "
-    "Cancelled Rejection Diverged SandboxError Unreachable"
+    "Cancelled Rejection Diverged SandboxError HostBusy Unreachable"
 )
 _MODULES = {
     "grade": "service.local.grading",

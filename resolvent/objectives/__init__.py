@@ -1,14 +1,18 @@
 """What a bed can judge a pick on. To add an objective, subclass `Objective` in a new file and list it here."""
 
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
 
-from resolvent.objectives import cost, hit, success
 from resolvent.objectives.base import Objective
 
+# Each objective's name, which is also that of its file, and its class in that file.
+_CLASSES = {
+    "hit": "Hit",
+    "success": "Success",
+    "cost": "Cost",
+}
 OBJECTIVES: dict[str, Objective] = {
-    "hit": hit.Hit(),
-    "success": success.Success(),
-    "cost": cost.Cost(),
+    name: resolve_name(f"{__name__}.{name}:{kind}")() for name, kind in _CLASSES.items()
 }
 
 if TYPE_CHECKING:
