@@ -1,7 +1,7 @@
 """What a bed is: its episodes, its budget, and the recipe that trains every ranker on it."""
 
 import hashlib
-import inspect
+import sys
 from abc import abstractmethod
 from dataclasses import dataclass, fields
 from functools import cache
@@ -19,11 +19,12 @@ from resolvent.objectives import ObjectiveName
 Floats = NDArray[np.float32]
 
 REFERENCES = Path(__file__).parent / "references"
+SHARED_CODE = ("fitting.py", "kernels.py", "ordering.py", "sampling.py")  # that simulated beds draw episodes with
 
 
 @dataclass(frozen=True, kw_only=True)
 class Episodes:
-    """Candidates are listed as a planner lists them, nearest first, so the floor picks the first."""
+    """N episodes of K candidates. The candidates are listed as a planner lists them, with its own pick first."""
 
     features: Floats  # [N, K, F]
     expected: Floats  # [N, K] posterior value, higher is better: a chance, or minus the cost
@@ -42,6 +43,8 @@ class Exam(Episodes):
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    """How every ranker on a bed is trained."""
+
     steps: int
     batch: int
     learning_rate: float
@@ -52,7 +55,7 @@ class Recipe:
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
-    """What every ranker on a bed is given, and held to."""
+    """The budget, the training and the pass marks that apply to every ranker on a bed."""
 
     numbers: int  # parameters and constants together
     flops: int  # one episode's forward pass
@@ -81,7 +84,10 @@ class Terms:
 
 
 class Bed(BaseModel):
-    """A subclass's fields are its settings, which users can change by name."""
+    """A source of episodes. To add one, subclass it, set the class variables and write the abstract methods.
+
+    A subclass's pydantic fields are its settings, which users can change by name, as in `shift:sigma=3`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -100,38 +106,46 @@ class Bed(BaseModel):
 
     @property
     @abstractmethod
-    def candidates(self) -> int: ...
+    def candidates(self) -> int:
+        """K, the number of candidates in an episode, padding included."""
 
     @property
     @abstractmethod
-    def features(self) -> tuple[str, ...]: ...
+    def features(self) -> tuple[str, ...]:
+        """The names of a candidate's F features, in order."""
 
     @abstractmethod
-    def draw_training(self, count: int, rng: np.random.Generator, cache: Cache) -> Episodes: ...
+    def draw_training(self, count: int, rng: np.random.Generator, cache: Cache) -> Episodes:
+        """Return `count` training episodes. Draw all random numbers from `rng`, and keep any fixed cost in `cache`."""
 
     @abstractmethod
-    def draw_exam(self, count: int, rng: np.random.Generator, cache: Cache) -> Exam: ...
+    def draw_exam(self, count: int, rng: np.random.Generator, cache: Cache) -> Exam:
+        """Return `count` test episodes with their outcomes, independent of the training episodes.
+
+        The same `rng` must give the same episodes, so that a verdict can be replayed. An exception that is raised here
+        gives the verdict `error`.
+        """
 
     @abstractmethod
     def distance(self, features: Floats) -> Floats:
-        """The planner's own cost [N, K], read from the features."""
+        """Return the planner's own cost [N, K], read from `features` [N, K, F]. Its lowest is the floor's pick."""
 
     _exam_seed: int = PrivateAttr(1)
 
     @property
     def exam_seed(self) -> int:
-        """What a simulated bed draws its fixed exam from."""
+        """The seed of the test episodes, on a simulated bed whose test set is fixed."""
         return self._exam_seed
 
     def with_exam_seed(self, seed: int) -> Self:
-        """A server's is secret, or anyone could simulate its test labels at home."""
+        """Return a copy with this `exam_seed`. A server keeps its seed secret, or anyone could simulate its labels."""
         bed = self.model_copy()
         bed._exam_seed = seed
         return bed
 
     @classmethod
     def missing(cls) -> str | None:
-        """What must be installed before this bed can be used, if anything."""
+        """Return a sentence that says what must be installed before this bed can be used, or None."""
         return None
 
     @property
@@ -140,7 +154,7 @@ class Bed(BaseModel):
 
     @property
     def name(self) -> str:
-        """The one spelling of this bed and its changed settings, which `find_bed` reads back."""
+        """The family and any changed settings, in the one spelling that `find_bed` turns back into this bed."""
         changed = ",".join(f"{key}={value}" for key, value in self.model_dump(exclude_defaults=True).items())
         return f"{self.family}:{changed}" if changed else self.family
 
@@ -153,11 +167,11 @@ class Bed(BaseModel):
 
     @property
     def cache_key(self) -> tuple[str, str]:
-        """The digest and the code behind it, so that a cache is not stale even if `version` is."""
+        """The key of this bed's cached files. It covers the code too, in case an edit did not raise `version`."""
         return self.digest, _code_digest(type(self))
 
     def training_set(self, cache: Cache) -> Episodes:
-        """The bed's fixed training episodes."""
+        """Return the bed's fixed training episodes, drawing them if they are not in `cache`."""
 
         def draw() -> dict[str, np.ndarray]:
             episodes = self.draw_training(self.terms.training_episodes, np.random.default_rng(0), cache)
@@ -169,7 +183,9 @@ class Bed(BaseModel):
 
 @cache
 def _code_digest(kind: type) -> str:
-    files = sorted(
-        {*Path(__file__).parent.glob("*.py"), *Path(__file__).parent.glob("*/*.py"), Path(inspect.getfile(kind))}
-    )
-    return source_digest(files)
+    """Digest the files of a bed's class and its bases, their folders where they are packages, and the shared code."""
+    files = {Path(__file__).with_name(name) for name in SHARED_CODE}
+    for base in kind.__mro__:
+        if issubclass(base, Bed) and (file := getattr(sys.modules.get(base.__module__), "__file__", None)):
+            files.update(Path(file).parent.glob("*.py") if file.endswith("__init__.py") else [Path(file)])
+    return source_digest(sorted(files, key=lambda file: file.parts[-2:]))

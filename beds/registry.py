@@ -26,11 +26,12 @@ logger = logging.getLogger(__name__)
 
 
 def find_bed(name: str, data: Path | str | None = None) -> Bed:
-    """With a data folder, its logged beds are found too."""
+    """Return the bed of this name. Logged beds are looked for in the data folder `data`. Raises `UnknownBed`."""
     return choose_bed(name, lambda: {} if data is None else stored_beds(Path(data)))
 
 
 def choose_bed(name: str, logged: Callable[[], Mapping[str, Bed]]) -> Bed:
+    """Do as `find_bed` does, with `logged()` giving the logged beds by name."""
     family, _, changes = (part.strip() for part in name.partition(":"))
     if is_simulated(family):
         return _with_settings(_kind(PUBLISHED_NAMES.get(family, family)), changes)
@@ -44,7 +45,7 @@ def is_simulated(family: str) -> bool:
 
 
 def simulated_beds() -> list[Bed]:
-    """Those that can be used here, with their default settings."""
+    """Return the simulated beds that can be used on this machine, with their default settings."""
     beds = [kind() for kind in BEDS.values() if not kind.missing()]
     for family in _plugged_in():
         try:
