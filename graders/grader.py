@@ -147,18 +147,14 @@ class Grader:
             verdict, measured = self._measure(submission, bed, seed, STAGES, on_progress, None)
             verdict = verdict.model_copy(update={"name": f"{name} #{place}" if names.count(name) > 1 else name})
             if verdict.score:
-                scored.append((verdict, measured.values))
+                scored.append((verdict, measured))
             else:
                 stopped.append(verdict)
-        scored.sort(key=lambda each: -each[1].mean())
-        gains = [
-            PairedGain(
-                first=one.name,
-                second=other.name,
-                gain=paired_difference(ours, theirs).interval(self._limits.confidence),
-            )
-            for (one, ours), (other, theirs) in combinations(scored, 2)
-        ]
+        scored.sort(key=lambda each: -each[1].values.mean())
+        gains = []
+        for (one, ours), (other, theirs) in combinations(scored, 2):
+            gain = ours.baselines.estimate(ours.scores, theirs.scores).interval(self._limits.confidence)
+            gains.append(PairedGain(first=one.name, second=other.name, gain=gain))
         return Ranking(bed=bed.name, seed=seed, verdicts=[verdict for verdict, _ in scored] + stopped, gains=gains)
 
     def pool_scores(self, bed: Bed) -> dict[str, Score]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
-from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,7 +13,6 @@ from beds.cache import Cache
 from beds.ordering import nearest_first, ranks
 from beds.push import world as push_world
 from beds.push.world import MOVES
-from resolvent._source import source_digest
 from resolvent.objectives import ObjectiveName
 
 CANDIDATES = 16
@@ -93,12 +91,11 @@ class Push(Bed):
 
     @property
     def cache_key(self) -> tuple[str, str]:
-        """The key covers only this bed's own code, so that editing another bed does not cost minutes of simulation."""
+        """The episodes also depend on the simulator's version, and on how long it is run."""
         if message := self.missing():
             raise ModuleNotFoundError(message, name="mujoco")
-        here = Path(__file__).parent
-        files = [*sorted(here.glob("*.py")), here.parent / "fitting.py", here.parent / "ordering.py"]
-        return self.digest, f"{source_digest(files)} {self.effort} MuJoCo {metadata.version('mujoco')}"
+        digest, code = super().cache_key
+        return digest, f"{code} {self.effort} MuJoCo {metadata.version('mujoco')}"
 
     def distance(self, features: Floats) -> Floats:
         return features[..., self.features.index("distance")]

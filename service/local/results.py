@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from beds.reports import Cell, Gain, Report, Table
 from pydantic import PrivateAttr
 
-from beds.figures import Interval
+from beds.figures import Interval, figure
 from graders.grader import Graded
 from graders.intake.source import RankerSource
 from graders.verdict import Ranking, Score, Verdict
@@ -43,8 +43,8 @@ class GradedRanker(Verdict, Report):
         if not (score := self.score):
             rows: list[list[Cell]] = [[stage.name, "passed" if stage.passed else "failed"] for stage in self.stages]
             return Table(["Stage", "Result"], rows)
-        rows = [["the floor", f"{score.floor:.4g}", _gain(score.gain)]]
-        rows += [[each.name, f"{each.score:.4g}", _gain(each.gain)] for each in self.pool.members] if self.pool else []
+        rows = [["the floor", figure(score.floor), _gain(score.gain)]]
+        rows += [[each.name, figure(each.score), _gain(each.gain)] for each in self.pool.members] if self.pool else []
         return Table(["Against", f"Its {score.objective}", f"Gain of {self.name}"], rows)
 
     def sentences(self) -> list[str]:
@@ -52,7 +52,7 @@ class GradedRanker(Verdict, Report):
         if score := self.score:
             closure = "" if score.closure is None else f", which is {score.closure:.0%} of the way from the floor"
             said.append(
-                f"Its {score.objective} is {score.value:.4g}{closure}. The {score.top_name} is {score.top:.4g}."
+                f"Its {score.objective} is {figure(score.value)}{closure}. The {score.top_name} is {figure(score.top)}."
             )
             said.append(_method(score))
         return said
