@@ -138,4 +138,5 @@ def _tame_torch() -> None:
     for owner, name in ((torch, "empty"), (torch, "empty_like"), (Tensor, "new_empty")):
         setattr(owner, name, zeroed(getattr(owner, name)))
     torch.compile = lambda code=None, **options: (lambda code: code) if code is None else code  # type: ignore[assignment]
+    torch.jit.script = torch.compile  # type: ignore[assignment]  # torch 2.16 has none
     torch.set_num_threads = torch.set_num_interop_threads = lambda count: None  # type: ignore[assignment]

@@ -3,6 +3,7 @@ import io
 import json
 import shutil
 import subprocess
+import sys
 import tarfile
 import zipfile
 from contextlib import suppress
@@ -165,7 +166,7 @@ def test_a_key_that_is_null_counts_as_left_out():
         (b'{"name": "x", "learning_rate": NaN}', "finite"),
         (b'{"name": "\\ud800"}', "'name'"),
         (b"{}", "'name' is required"),
-        (b"[" * 50_000, "nested too deeply"),
+        (b"[" * 50_000, "nested too deeply" if sys.version_info < (3, 14) else "not valid JSON"),
     ],
     ids=range(12),
 )
