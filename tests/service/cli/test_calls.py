@@ -132,7 +132,7 @@ def test_help_and_submit_load_no_numerical_or_server_code(site, candidate, broke
 
 def test_the_manual_names_every_command_and_option(daedalus):
     manual = DOCS.read_text()
-    commands = [[command.__name__] for panel in PANELS.values() for command in panel]
+    commands = [[command.__name__.replace("_", "-")] for panel in PANELS.values() for command in panel]
     for command in [*commands, ["token", "create"], ["token", "list"], ["token", "revoke"]]:
         assert f"`{' '.join(command)}" in manual
         options = set(re.findall(r"^│ (--[a-z-]+)", daedalus(*command, "--help").out, re.MULTILINE))
