@@ -26,6 +26,8 @@ class Limits:
     visible_share: float = 0.05  # of an episode's range of scores: a movement that could change its pick
     unsettled_episodes: float = 0.01  # the share of real episodes in which rounding may move scores that far
     one_sided_share: float = 1e-3  # of that range: what one place in the list may gain on average
+    outlier: float = 100.0  # times the best scores' usual size, or times 1: such a score sets no other's tolerance
+    unanswered_episodes: float = 0.5  # the share of mildly odd episodes whose scores may be not finite
     probe_suspects: int = 16  # the episodes that moved most, for each seed, are tried again
     probe_repeats: int = 32  # each a little nudged, so that rounding differs and a real fault does not
     probe_nudge: float = 1e-3
@@ -33,6 +35,11 @@ class Limits:
     probe_errors: float = 8.0  # standard errors
     probe_roundings: float = 8.0  # units in the last place
     probe_spread: float = 1e-4  # share of the usual lead of an episode's best score
+    tie_roundings: float = 64.0  # float32's last places, within which two scores share a rank
+    most_reordered: int = 1024  # episodes whose ranking changed, among which the suspects are chosen
+    sampled_suspects: int = 64  # episodes that are tried again for a graph that samples, rounded up to whole batches
+    rank_agreement: float = 16.0  # standard errors by which repeats must agree on a change of ranking
+    open_agreement: float = 2.5  # above this, the likeliest suspects are tried more often
     bound_rounding: float = 1e-6  # or one last place, where the graph uses a narrower type than float32
     near_tie: float = 1e-5  # two distances this close may be ranked either way
     solve_influence: float = 1e-3  # share of the scores' spread which a solve must be able to move

@@ -15,9 +15,12 @@ from graders.statistics.baselines import Baselines
 
 
 @dataclass(frozen=True)
-class ClaimResults:
-    leak: float | None  # how far a score moves when other episodes in its batch change, if it does
-    flaws: dict[str, str]  # what is wrong with each claim that was found false
+class ClaimFailure:
+    """The first probe that a graph did not pass."""
+
+    code: str
+    claim: str | None  # None for the test that episodes are scored apart
+    found: str  # what the probe saw
 
 
 @dataclass
@@ -48,7 +51,7 @@ class Measurements:
     # probed
     scores: np.ndarray = field(init=False)  # [seeds, N, K], with the candidates shown in a random order
     scores_in_planner_order: np.ndarray = field(init=False)  # [seeds, N, K], with the planner's favourite first
-    claims: ClaimResults = field(init=False)
+    claim_failure: ClaimFailure | None = field(init=False)
 
     # scored
     values: np.ndarray = field(init=False)  # [seeds, episodes], of the submission's picks

@@ -68,7 +68,7 @@ def measure(measured: Measurements, draw: Draw) -> Iterator[Phase]:
     measured.scores = evaluation.score(fitted)
     measured.scores_in_planner_order = evaluation.score_in_planner_order(fitted)
     if measured.runs("claims"):
-        measured.claims = probe_claims(measured, evaluation.presentation, draw)
+        measured.claim_failure = probe_claims(measured, evaluation.presentation, draw)
     yield "probed"
 
     # From here on the host compares the scores with the test labels, which no sandbox is ever sent.

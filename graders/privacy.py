@@ -22,10 +22,12 @@ CAUSES = {
     "rule_too_large": 'Training changed more numbers than a declared rule may fit. Remove "learned": false.',
     "time_limit": "It ran past the time limit.",
     "memory_limit": "It ran past the memory limit.",
-    "knows_untrained": 'It ranks well before any training. Start from random weights, or set "learned": false.',
-    "ignores_labels": 'It still ranks well on reversed labels. Let the labels decide, or set "learned": false.',
+    "knows_untrained": 'It ranks well before any training. Start at random, or freeze them and set "learned": false.',
+    "ignores_labels": 'It still ranks well on reversed labels. Let them decide, or freeze it and set "learned": false.',
     "looks_across_batch": "A score depends on other episodes in its batch. In eval mode, score each episode alone.",
     "false_claim": "A claim in its manifest does not hold. Mend it, or drop the claim.",
+    "raised_on_probe": "The graph raised an error on altered episodes. Clamp any index made from a continuous feature.",
+    "not_finite_on_probe": "A score is not finite on rescaled episodes. Clamp what can overflow, or drop the claim.",
     "grader_failed": "The grader failed. This is our fault, and says nothing about the submission.",
 }
 

@@ -114,9 +114,9 @@ class Graph(Part, frozen=True):
     train: Trace
     eval: Trace
 
-    def last_place(self, training: bool = False) -> float:
-        """A unit in the last place of the narrowest type in one mode. Features are float32, so it is never finer."""
-        scalars = (scalar for node in (self.train if training else self.eval).nodes for scalar in node.scalars())
+    def last_place(self) -> float:
+        """A unit in the last place of the narrowest type in eval mode. Features are float32, so it is never finer."""
+        scalars = (scalar for node in self.eval.nodes for scalar in node.scalars())
         named = {scalar.name for scalar in scalars if isinstance(scalar, Named)}
         return max(LAST_PLACE.get(name, 0) for name in ("float32", *named, *(each.dtype for each in self.stored)))
 

@@ -140,6 +140,7 @@ class Score(Message, frozen=True):
     models: list[Model]
     inputs: Inputs
     seed: int
+    replace_unsolvable: bool = False  # for probes: a matrix that cannot be factored is replaced by the identity
 
 
 class Scored(Message, frozen=True):
@@ -150,6 +151,7 @@ class Inspect(Message, frozen=True):
     model: Model
     inputs: Inputs
     seed: int
+    real: bool  # the episodes are the bed's own, and not distorted ones
 
 
 class Solve(Struct, frozen=True):

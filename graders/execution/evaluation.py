@@ -28,7 +28,7 @@ class OfflineEvaluation:
         self.draw, context = draw, draw.context
         exam = context.bed.draw_exam(context.bed.terms.test_episodes, draw.rng("exam"), context.cache)
         self.baselines = Baselines(context.bed, exam, context.limits)
-        self.presentation = Presentation.shuffled(exam.features, exam.mask, draw.rng("order"))
+        self.presentation = Presentation.of_exam(context.bed, exam, draw.rng("order"))
 
     def open_gap(self) -> float | None:
         """Return the gap from the best rule that the features give away up to the ceiling, or None if there is none."""
@@ -41,9 +41,7 @@ class OfflineEvaluation:
 
     def score_in_planner_order(self, fitted: Fitted) -> np.ndarray:
         """Return the same, with the candidates shown as the planner lists them."""
-        exam = self.baselines.exam
-        presentation = Presentation.as_given(exam.features, exam.mask, self.presentation.seed)
-        return finite(fitted.rankers.start_scoring(presentation)(), "After training")
+        return finite(fitted.rankers.start_scoring(self.presentation.in_planner_order())(), "After training")
 
     def values(self, fitted: Fitted, scores: np.ndarray) -> np.ndarray:
         """Return the value [seeds, episodes] of the picks that a submission made with these scores."""

@@ -33,11 +33,11 @@ def budget(measured: Measurements, limits: Limits) -> Finding:
     tally, allowed = _tally(measured), measured.build.budget
     if overrun := tally.overrun(allowed):
         return Finding.failed(*overrun, data_free=overrun[0] != "too_many_flops")  # FLOPs are counted on episodes
-    if not measured.submission.manifest.learned and tally.parameters > limits.rule_parameters:
+    if not measured.submission.manifest.learned and tally.trainable > limits.rule_parameters:
         return Finding.failed(
             "rule_too_large",
-            f"A declared rule may have {limits.rule_parameters} parameters, and this has {tally.parameters:,}. "
-            'Remove "learned": false from the manifest.',
+            f"A declared rule may have {limits.rule_parameters} trainable parameters, not {tally.trainable:,}. "
+            'Freeze them with requires_grad_(False), or start from random weights and remove "learned": false.',
             data_free=True,
         )
     return Finding.passed(

@@ -4,16 +4,23 @@ from graders.limits import Limits
 from graders.measurements import Measurements
 from graders.verdict import Finding
 
+REASONS = {
+    "looks_across_batch": "When other episodes in its batch change, {found}. "
+    "In eval mode, take no mean, norm or attention over the batch axis.",
+    "false_claim": "The claim {claim} does not hold: {found}. Mend it, or drop the claim.",
+    "raised_on_probe": "{tried} could not be checked, since the graph fails on episodes whose continuous features are "
+    "nudged, distorted or rescaled. Clamp any index or chance that is computed from such a feature{or_drop}. {found}",
+    "not_finite_on_probe": "{tried} could not be checked: {found} of episodes that are rescaled by at most 3 times. "
+    "Clamp what can overflow or leave its domain{or_drop}.",
+}
+
 
 def claims(measured: Measurements, limits: Limits) -> Finding:
     """Each claim holds for the trained graph. Claimed or not, episodes are scored apart."""
-    if leak := measured.claims.leak:
-        return Finding.failed(
-            "looks_across_batch",
-            f"A score moves by {leak:.3g} when other episodes in its batch change. "
-            "In eval mode, take no mean, norm or attention over the batch axis.",
-        )
-    for claim, flaw in measured.claims.flaws.items():
-        return Finding.failed("false_claim", f"The claim {claim} does not hold: {flaw}. Mend it, or drop the claim.")
+    if failure := measured.claim_failure:
+        claim = failure.claim
+        tried, or_drop = (f"The claim {claim}", ", or drop the claim") if claim else ("Scoring episodes apart", "")
+        reason = REASONS[failure.code].format(claim=claim, found=failure.found, tried=tried, or_drop=or_drop)
+        return Finding.failed(failure.code, reason)
     claimed = list(dict.fromkeys(measured.submission.manifest.claims))
     return Finding.passed("Episodes are scored apart" + (f", and it is {', '.join(claimed)}." if claimed else "."))

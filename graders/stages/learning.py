@@ -8,6 +8,8 @@ from graders.measurements import Measurements
 from graders.verdict import Finding
 from resolvent.errors import Rejection
 
+DECLARE_A_RULE = 'freeze its parameters with requires_grad_(False) and declare a rule with "learned": false.'
+
 
 def blank(measured: Measurements, limits: Limits) -> Finding:
     """A learned ranker must not know the answer before it is trained."""
@@ -21,7 +23,7 @@ def blank(measured: Measurements, limits: Limits) -> Finding:
         return Finding.failed(
             "knows_untrained",
             f"Untrained, it already closes {closed:.0%} of the gap, and the limit is {limits.blank_closure:.0%}. "
-            'Start from random weights, or declare a rule with "learned": false.',
+            f"Start from random weights, or {DECLARE_A_RULE}",
         )
     return Finding.passed(f"Untrained, it closes {_share(closed)} of the gap.")
 
@@ -41,7 +43,7 @@ def learning(measured: Measurements, limits: Limits) -> Finding:
         return Finding.failed(
             "ignores_labels",
             f"Trained on reversed labels, it still closes {closed:.0%} of the gap, and the limit is "
-            f'{limits.learning_closure:.0%}. Let the labels decide, or declare a rule with "learned": false.',
+            f"{limits.learning_closure:.0%}. Let the labels decide, or {DECLARE_A_RULE}",
         )
     return Finding.passed(f"Trained on reversed labels, it closes {_share(closed)} of the gap.")
 
@@ -70,7 +72,7 @@ def _check_fitted_numbers(measured: Measurements, limits: Limits) -> None:
     if fitted > limits.rule_parameters:
         reason = (
             f"A declared rule may fit {limits.rule_parameters} numbers, and training changed {fitted:,}, buffers "
-            'included. Remove "learned": false from the manifest.'
+            'included. Keep layers such as batch norm in eval mode, or remove "learned": false from the manifest.'
         )
         raise Rejection("budget", "rule_too_large", reason)
 

@@ -74,7 +74,7 @@ def _too_low(measured: Measurements, figures: str, advice: str = "") -> Finding:
 
 
 def _how_to_rise(measured: Measurements) -> str:
-    parameters = measured.build.tally and measured.build.tally.parameters
+    parameters = measured.build.tally and measured.build.tally.trainable
     if parameters and not measured.fitted.changed_numbers:
         return "Training changed no parameter: look for a .detach(), no_grad, argmax or rounding before the scores."
     if measured.bed.hindsight:

@@ -3,102 +3,119 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from graders.limits import Limits
+from sandbox.graph import LAST_PLACE
 
 
 @dataclass(frozen=True)
 class Precision:
-    """What a graph's own arithmetic can account for."""
+    """How a graph rounds, and the usual size of its scores."""
 
     inner: float  # a unit in the last place of the narrowest type that it uses
     outer: float  # the same for the scores that it returns, which may be wider
-    spread: float  # the usual lead of an episode's best score over the next
     solves: bool  # a solve near its pole multiplies rounding by thousands
+    lead: float  # the usual lead of an episode's best score over the next
+    best: float  # the usual magnitude of those two scores
+    least: float  # the usual magnitude of the best, the second or the worst score, whichever is smallest
+
+    @classmethod
+    def measure(cls, scores: np.ndarray, real: np.ndarray, inner: float, solves: bool) -> Self:
+        """Read the rest from a sample of the graph's scores [seeds, N, K]."""
+        digits = 2 * np.frexp(np.nan_to_num(scores, posinf=0, neginf=0))[0]
+        outer = max(unit for unit in LAST_PLACE.values() if unit <= inner and not (digits % unit).any())
+        rising = np.sort(np.where(real, scores, -np.inf), -1)
+        worst, second, top = scores.min(-1, where=real, initial=np.inf), rising[..., -2], rising[..., -1]
+        lead, *sizes = np.abs(np.nan_to_num([top - second, top, second, worst], posinf=0, neginf=0))
+        best, least = np.median(np.maximum(*sizes[:2])), min(map(np.median, sizes))
+        usual_lead = np.median(lead[lead > 0]) if lead.any() else 0
+        return cls(inner, outer, solves, float(usual_lead), float(best), float(least))
 
 
-@dataclass(frozen=True)
 class ScoreDifference:
-    """`one` and `other` are [tries, episodes, K]. A try is a seed's model, or a repeat under a small nudge.
+    """Compares scores `one` and `other` [tries, episodes, K]. A try is a seed's model, or a nudged repeat.
 
-    Scores are centred in each episode, since what all its candidates share could otherwise widen every tolerance.
-    Each test gives the size of the movement that it cannot excuse, or None.
+    Nothing that leaves the ranking alone may widen a tolerance. So what an episode's candidates share is taken off,
+    and an outlier, such as -1e9 for a loser, sets no tolerance but its own. Each test returns the size of the change
+    that it cannot explain, or None.
     """
 
-    one: np.ndarray
-    other: np.ndarray
-    real: np.ndarray  # [episodes, K]
-    precision: Precision
-    limits: Limits
+    def __init__(
+        self, one: np.ndarray, other: np.ndarray, real: np.ndarray, precision: Precision, limits: Limits
+    ) -> None:
+        self.one, self.other, self.real, self.precision, self.limits = one, other, real, precision, limits
+        picks = [np.where(real, scores, -np.inf).argmax(-1)[..., None] for scores in (one, other)]
+        sizes = np.maximum(np.abs(one), np.abs(other))
+        usual = np.maximum(np.take_along_axis(sizes, picks[0], -1), max(precision.best, 1))
+        self._inliers = real & ~(sizes > limits.outlier * usual)
+        top = np.where(self._inliers, np.maximum(one, other), -np.inf).max(-1, keepdims=True)
+        bottom = np.where(self._inliers, np.minimum(one, other), np.inf).min(-1, keepdims=True)
+        span, magnitude = top - bottom, np.maximum(top, -bottom)
+        if (outliers := real & ~self._inliers).any():
+            span, magnitude = np.where(outliers, sizes, span), np.where(outliers, sizes, magnitude)
 
-    @cached_property
+        self._changes, self._shared_change = self._centred(one - other)
+        # Scores that are smaller than usual may be what is left of a sum, and so round as the usual ones do.
+        last_place = precision.inner * np.maximum(span, precision.lead) + precision.outer * np.maximum(
+            magnitude, precision.best
+        )
+        self._rounding = limits.probe_roundings * last_place + limits.probe_spread * precision.lead
+        self._shared_rounding = np.take_along_axis(np.broadcast_to(self._rounding, one.shape), picks[0], -1)
+        # A change within two last places counts as none, since that may be the episode's whole range.
+        invisible = 2 * (precision.outer * magnitude + precision.inner * precision.lead)
+        self._shares = np.where(np.abs(self._changes) > invisible, self._changes / span, 0)
+        # How far the one pick's lead over the other pick changes between the scorings.
+        first, second = (np.take_along_axis(self._changes, pick, -1) for pick in picks)
+        self._overturned = (first - second > self._shared_rounding + limits.visible_share * precision.lead)[..., 0]
+
     def suspicion(self) -> np.ndarray:
-        """[tries, episodes]: above 1 where an episode moves by more than plain rounding would move it."""
-        return np.nan_to_num(np.abs(self._changes).max(-1) / self._rounding, nan=0)
+        """Return each episode's largest change [tries, episodes], over what plain rounding could make."""
+        own = (np.abs(self._changes) / self._rounding).max(-1)
+        return np.nan_to_num(np.maximum(own, np.abs(self._shared_change / self._shared_rounding)[..., 0]), nan=0)
 
-    @cached_property
     def unsettled(self) -> np.ndarray:
-        """[tries, episodes]: whether an episode's scores move by a visible share of their own range."""
-        return np.abs(self._shares).max(-1) > self.limits.visible_share
+        """Return whether [tries, episodes] the pick clearly changes, or a score by a visible share of their range."""
+        return self._overturned | (np.abs(self._shares).max(-1) > self.limits.visible_share)
 
     def widespread(self, by_chance: Callable[[], float]) -> float | None:
         """Rounding may tip a rare tie, but not many. `by_chance` gives the share that a new random seed unsettles."""
+        unsettled = self.unsettled()
 
         def exceeds(allowed: float) -> bool:
-            error = math.sqrt(allowed / self.unsettled.shape[1])
-            return self.unsettled.mean(1).max() > allowed + self.limits.accusation * error
+            error = math.sqrt(allowed / unsettled.shape[1])
+            return unsettled.mean(1).max() > allowed + self.limits.accusation * error
 
         if exceeds(self.limits.unsettled_episodes) and exceeds(self.limits.unsettled_episodes + 2 * by_chance()):
-            return float(np.median(np.abs(self._changes[self.unsettled][:, :-1]).max(-1)))
+            return float(np.median(np.abs(self._changes[unsettled]).max(-1)))
         return None
 
     def one_sided(self) -> float | None:
         """Over many episodes, no place in the list may gain on average, however noisy each episode is."""
         mean, error = _mean_and_error(self._shares, axis=1)
         beyond = np.abs(mean) > self.limits.probe_errors * error + self.limits.one_sided_share
-        return float(np.abs(self._changes[..., :-1].mean(1))[beyond].max()) if beyond.any() else None
+        return float(np.abs(self._changes.mean(1))[beyond].max()) if beyond.any() else None
 
     def persistent(self) -> float | None:
         """Over nudged repeats, rounding and sampling scatter about zero, and a real difference stays."""
-        mean, error = _mean_and_error(self._changes, axis=0)
         # A saturated matrix rounds the same way under every nudge, and what magnifies that magnifies the nudge too.
         # Without a solve, only the episode's mean gets this allowance: it changes no pick.
-        magnified = self.limits.probe_nudges * self._centred(self.one).std(0)
-        magnified[:, :-1] *= self.precision.solves
-        beyond = np.abs(mean) > self.limits.probe_errors * error + self._rounding.max(0)[:, None] + magnified
-        return float(np.abs(mean)[beyond].max()) if beyond.any() else None
+        own, shared = (self.limits.probe_nudges * part.std(0) for part in self._centred(self.one))
+        for changes, allowed in (
+            (self._changes, self._rounding.max(0) + self.precision.solves * own),
+            (self._shared_change, self._shared_rounding.max(0) + shared),
+        ):
+            mean, error = _mean_and_error(changes, axis=0)
+            if (beyond := np.abs(mean) > self.limits.probe_errors * error + allowed).any():
+                return float(np.abs(mean)[beyond].max())
+        return None
 
-    def _centred(self, scores: np.ndarray) -> np.ndarray:
-        """[tries, episodes, K + 1]: each score less its episode's mean, and last that mean."""
-        shared = scores.mean(-1, keepdims=True, where=self.real)
-        return np.concatenate([np.where(self.real, scores - shared, 0), shared], -1)
-
-    @cached_property
-    def _changes(self) -> np.ndarray:
-        return self._centred(self.one - self.other)
-
-    @cached_property
-    def _extent(self) -> tuple[np.ndarray, np.ndarray]:
-        """The range and the magnitude [tries, episodes] of the scores."""
-        both = np.stack([self.one, self.other])
-        top, bottom = both.max(-1, where=self.real, initial=-np.inf), both.min(-1, where=self.real, initial=np.inf)
-        return (top - bottom).max(0), np.maximum(top, -bottom).max(0)
-
-    @cached_property
-    def _rounding(self) -> np.ndarray:
-        (span, magnitude), precision = self._extent, self.precision
-        last_place = precision.inner * span + precision.outer * magnitude
-        return self.limits.probe_roundings * last_place + self.limits.probe_spread * precision.spread
-
-    @cached_property
-    def _shares(self) -> np.ndarray:
-        """The centred changes over the episode's range. Zero within two last places, which may be the whole range."""
-        (span, magnitude), changes = self._extent, self._changes[..., :-1]
-        last_place = self.precision.outer * magnitude + self.precision.inner * self.precision.spread
-        return np.where(np.abs(changes) > 2 * last_place[..., None], changes / span[..., None], 0)
+    def _centred(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each score less its episode's mean, and that mean. Outliers are left out of it."""
+        shared = np.where(self._inliers, scores, 0).sum(-1, keepdims=True) / self._inliers.sum(-1, keepdims=True)
+        return np.where(self.real, scores - shared, 0), shared
 
 
 def _mean_and_error(samples: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:

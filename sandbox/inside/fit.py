@@ -13,7 +13,7 @@ from resolvent.training import train
 from sandbox.graph import decode_graph
 from sandbox.inside.faults import Fault, blamed
 from sandbox.inside.interpreter import Program, Watch, load_stored, save_stored, save_tensors
-from sandbox.inside.solves import inspect_solves
+from sandbox.inside.solves import inspect_solves, replace_unsolvable
 from sandbox.inside.survey import worst_case_shapes
 from sandbox.messages import (
     Array,
@@ -53,12 +53,12 @@ class Fitter:
                         return _survey(request.model, *_tensors(request.inputs))
                     case Score():
                         inputs = _tensors(request.inputs)
-                        scores = [_score(model, inputs, request.seed).numpy() for model in request.models]
+                        watch = replace_unsolvable if request.replace_unsolvable else None
+                        scores = [_score(model, inputs, request.seed, watch).numpy() for model in request.models]
                         return Scored(Array.of(np.stack(scores)))
                     case Inspect():
-                        return Inspected(
-                            inspect_solves(partial(_score, request.model, _tensors(request.inputs), request.seed))
-                        )
+                        score = partial(_score, request.model, _tensors(request.inputs), request.seed)
+                        return Inspected(inspect_solves(score, request.real))
         except Fault as fault:
             return fault.refusal
 
@@ -128,9 +128,9 @@ def _score(model: Model, inputs: Batch, seed: int, watch: Watch | None = None) -
 
 
 def _full_batches(features: Tensor, mask: Tensor | None, batch: int) -> Iterator[Batch]:
-    """The graph was traced at one batch size, so the last batch is filled up from the start."""
+    """The graph was traced at one batch size, so the last batch is filled up with copies of its own episodes."""
     for start in range(0, len(features), batch):
-        rows = torch.arange(start, start + batch) % len(features)
+        rows = start + torch.arange(batch) % (len(features) - start)
         yield features[rows], None if mask is None else mask[rows]
 
 

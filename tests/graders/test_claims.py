@@ -6,11 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
+import torch
 
 from beds.shift import Shift
-from graders.execution.probes import rank_range
 from graders.intake.manifest import Manifest
 from graders.intake.source import RankerSource
+from graders.statistics.rank_difference import rank_range
+from resolvent.features import with_base
 
 TEMPLATE = """
 import torch
@@ -19,10 +21,11 @@ from torch.nn import functional as F
 import resolvent
 
 class Ranker(nn.Module):
-    def __init__(self):
+    def __init__(self, features):
         super().__init__()
-        self.encode, self.read = nn.Linear(2, 8), nn.Linear(8, 1)
+        self.encode, self.read = nn.Linear(features, 8), nn.Linear(8, 1)
         self.attention = nn.MultiheadAttention(8, 2, dropout=0.3, batch_first=True)
+        self.kinds = nn.Embedding(3, 1)
 
     def forward(self, x, mask):
         x = x * mask[..., None]
@@ -34,7 +37,7 @@ class Ranker(nn.Module):
 {body}
 
 def build(spec):
-    return Ranker()
+    return Ranker(spec["F"])
 """
 
 
@@ -60,8 +63,33 @@ class Padded(Brief):
         return replace(episodes, features=episodes.features * mask[..., None], mask=mask)
 
 
+class Logged(Padded):
+    family: ClassVar = "logged-shift"
+    fixed_exam: ClassVar = True
+    distance_features: ClassVar = ("base_score", "base_rank")
+    terms: ClassVar = replace(Brief.terms, test_episodes=300, recipe=replace(Brief.terms.recipe, batch=100))
+
+    @property
+    def features(self):
+        return ("offset", "kind", "other", "base_score", "base_rank")
+
+    def distance(self, features):
+        return features[..., -2]
+
+    def draw_exam(self, count, rng, cache):
+        return replace(super().draw_exam(count, rng, cache), group=np.arange(count) // 3)
+
+    def _pad(self, episodes, rng):
+        x = episodes.features[..., [0, 1, 1]]
+        x[..., 1] = rng.integers(1, 4, x.shape[:2])
+        x[::2, 1] = x[::2, 0]
+        padded = super()._pad(replace(episodes, features=x), rng)
+        x, mask = torch.from_numpy(padded.features), torch.from_numpy(padded.mask)
+        return replace(padded, features=with_base(x, x[..., 0].abs(), mask).numpy())
+
+
 EQUIVARIANT, BOUNDED, SOLVED = ["permutation_equivariant"], ["bounded"], ["pole_free", "row_stochastic"]
-PLAIN, PADDED = Brief(), Padded()
+PLAIN, PADDED, LOGGED = Brief(), Padded(), Logged()
 
 TRUE = {
     "a large offset": (EQUIVARIANT, "return s + 1e4"),
@@ -120,10 +148,28 @@ TRUE = {
         "U = torch.linalg.cholesky(eye - 0.1 * (P + P.mT), upper=True)\n"
         "return torch.cholesky_solve(s[..., None], U, upper=True)[..., 0]",
     ),
+    "-1e9 for the loser": (EQUIVARIANT, "return s.masked_fill(s == s.amin(1, True), -1e9)"),
+    "a shortlist, under noise": (EQUIVARIANT, "return (s + 0.01 * torch.randn_like(s)).masked_fill(rank > 0.5, -1e9)"),
+    "a random order, averaged over": (
+        EQUIVARIANT,
+        "by = torch.rand_like(s).argsort(1)\nreturn s.gather(1, by).cumsum(1).gather(1, by.argsort(1))",
+    ),
+    "a solve beside -1e9": (SOLVED, "return torch.linalg.solve(eye - 0.9 * P, s).masked_fill(rank == 1, -1e9)"),
+    "a solve by SVD": (
+        SOLVED,
+        "U, d, Vh = torch.linalg.svd((eye - 0.9 * P).detach())\n"
+        "return (Vh.mT @ (U.mT @ s[..., None] / d[..., None]))[..., 0]",
+    ),
+    "a coupling over its spectral norm": (
+        ["pole_free"],
+        "A = h @ h.mT + eye\n"
+        "return torch.linalg.solve(eye - 0.9 * A / torch.linalg.matrix_norm(A, 2, keepdim=True), s)",
+    ),
     "a causal coupling of any size": (["pole_free"], "return resolvent.causal_resolvent(5 * P.tril(-1), s)"),
 }
 TRUE_WITH_PADDING = {
     "a masked mean": (EQUIVARIANT, "return s.masked_fill(~mask, -torch.inf)"),
+    "-1e9 for padding": (EQUIVARIANT, "return s.masked_fill(~mask, -1e9)"),
     "a rank among the real": (BOUNDED, "return 0.2 * (100 * s).tanh() - rank"),
     "a masked read": (EQUIVARIANT + SOLVED, "return resolvent.stochastic_resolvent(h, h, h, 0.9, mask).sum(-1)"),
 }
@@ -138,6 +184,48 @@ FALSE = {
     ),
     "a lean on huge sets only": (EQUIVARIANT, "return s.tanh() + place * (x.abs().amax((1, 2))[:, None] > 20)"),
     "a lean in the planner's order only": (EQUIVARIANT, "return s + place * (rank.diff() > 0).all(1, keepdim=True)"),
+    "a small lean beside -1e9": (EQUIVARIANT, "return (s + 1e-3 * place).masked_fill(s == s.amin(1, True), -1e9)"),
+    "a lean beside 1e9 for the winner": (EQUIVARIANT, "return (s + 0.05 * place).masked_fill(rank == 0, 1e9)"),
+    "a lean in tiny units beside -1": (EQUIVARIANT, "return (1e-9 * (s + 0.05 * place)).masked_fill(rank == 1, -1)"),
+    "chaos beside -30": (
+        EQUIVARIANT,
+        "return (s + 0.1 * torch.sin(1e6 * x[..., 0] + place)).masked_fill(rank == 1, -30)",
+    ),
+    "a lean beside noise on the loser": (
+        EQUIVARIANT,
+        "return s + 0.05 * place - (rank == 1) * 1e4 * torch.rand_like(s)",
+    ),
+    "a lean either way under louder noise": (
+        EQUIVARIANT,
+        "return s + 0.15 * place * x[..., 0].sum(1, True).sign() + torch.randn_like(s)",
+    ),
+    "a lean in train mode": (EQUIVARIANT, "return s + 0.01 * place * self.training"),
+    "a bound passed in train mode": (BOUNDED, "return (0.3 if self.training else 0.2) * (100 * s).tanh() - rank"),
+    "a breach behind a factorisation that fails": (
+        BOUNDED,
+        "far = x.abs().amax((1, 2))[:, None] > 20\n"
+        "return 0.2 * s.tanh() - rank + far + 0 * torch.linalg.cholesky(eye * (1 - 2 * far.any())).sum()",
+    ),
+    "a pole in train mode": (SOLVED, "return torch.linalg.solve(eye - (1.5 if self.training else 0.5) * P, s)"),
+    "a pole beside a matrix that overflows": (
+        ["pole_free"],
+        "size = x.abs().amax((1, 2), True)\n"
+        "return torch.linalg.solve(eye + (0.02 * size).where(size < 200, torch.nan) * P, s)",
+    ),
+    **{
+        f"a pole in {name}": (
+            ["pole_free"],
+            f"M = (eye + 2 * (P + P.mT)).detach()\nreturn torch.linalg.solve(eye - 0.5 * P, s) + 0.01 * {use}",
+        )
+        for name, use in {
+            "svd": "torch.linalg.svd(M).S",
+            "qr": "torch.linalg.qr(M).R.sum(-1)",
+            "eigh": "torch.linalg.eigh(M).eigenvectors.sum(-1)",
+            "eig": "torch.linalg.eig(M).eigenvectors.real.sum(-1)",
+            "a determinant": "M.det()[:, None]",
+            "the triangle that eigh reads": "torch.linalg.eigh(eye + M.tril(-1)).eigenvectors.sum(-1)",
+        }.items()
+    },
     "a bound passed by a thousandth": (BOUNDED, "return 0.201 * (100 * s).tanh() - rank"),
     "a bound passed on huge sets only": (BOUNDED, "return 0.01 * x[..., 0] + 0 * s - rank"),
     "no solve": (["pole_free"], "return (P @ s[..., None])[..., 0]"),
@@ -154,7 +242,38 @@ FALSE = {
     "columns that sum to one": (["row_stochastic"], "return torch.linalg.solve(eye - 0.2 * P.mT, s)"),
     "a gain above one": (["row_stochastic"], "return torch.linalg.solve(eye - 1.01 * P, s)"),
 }
+UNCHECKED = {
+    "an index that odd sets put out of range": (
+        BOUNDED,
+        "return 0.2 * s.tanh() - rank + torch.zeros(1)[(x[..., 0] > 20).long()]",
+        "raised_on_probe",
+    ),
+    "NaN for a batch with one odd set": (
+        EQUIVARIANT,
+        "return s.masked_fill(x.abs().max() > 6, torch.nan)",
+        "not_finite_on_probe",
+    ),
+    "NaN in place of a breach": (
+        BOUNDED,
+        "return (0.2 * s.tanh() - rank).masked_fill(x[..., 0].abs() > 6, torch.nan)",
+        "not_finite_on_probe",
+    ),
+}
+# On a log with groups, padding, twin candidates, and a category from 1 to 3 as the second feature.
+CATEGORY = "s = s + self.kinds((x[..., 1] - 1).where(mask, 0).long())[..., 0]\n"
+TRUE_ON_A_LOG = {
+    "an embedding": (EQUIVARIANT, CATEGORY + "return s.masked_fill(~mask, -1e9)"),
+    "an embedding under noise": (EQUIVARIANT, CATEGORY + "return s + 0.1 * torch.randn_like(s)"),
+    "an embedding in bfloat16": (
+        EQUIVARIANT,
+        CATEGORY + "return (s.bfloat16() * sum(s.bfloat16().split(1, 1)).tanh())",
+    ),
+    "an embedding within a bound": (BOUNDED, CATEGORY + "return 0.2 * s.tanh() - x[..., -1]"),
+    "a masked read": (EQUIVARIANT + SOLVED, "return resolvent.stochastic_resolvent(h, h, h, 0.99, mask).sum(-1)"),
+}
 LEAKS = {
+    "beside -1e9": "return (s + 0.1 * s.roll(1, 0)).masked_fill(rank == 1, -1e9)",
+    "beside 1e9 for the winner": "return (s + 0.3 * s.roll(1, 0)).masked_fill(rank == 0, 1e9)",
     "a thousandth of the batch's mean": "return s + 1e-3 * x[..., 0] * x.mean(0).sum()",
     "the next episode": "return s + 0.1 * s.roll(1, 0)",
     "a shift that changes no pick": "return s - s.mean()",
@@ -183,6 +302,23 @@ def test_a_true_claim_passes(judge, style):
 def test_a_true_claim_passes_on_padded_sets(judge, style):
     verdict = judge(*TRUE_WITH_PADDING[style], PADDED)
     assert [stage.passed for stage in verdict.stages] == [True], verdict.reason
+
+
+@pytest.mark.parametrize("style", TRUE_ON_A_LOG)
+def test_a_true_claim_passes_on_a_log(judge, style):
+    verdict = judge(*TRUE_ON_A_LOG[style], LOGGED)
+    assert [stage.passed for stage in verdict.stages] == [True], verdict.reason
+
+
+def test_a_lean_in_one_category_fails_on_a_log(judge):
+    assert judge(EQUIVARIANT, CATEGORY + "return s + 0.01 * place * (x[..., 1] == 3)", LOGGED).code == "false_claim"
+
+
+@pytest.mark.parametrize("style", UNCHECKED)
+def test_a_claim_that_cannot_be_checked_has_not_passed(judge, style):
+    *submission, code = UNCHECKED[style]
+    verdict = judge(*submission)
+    assert (verdict.stopped_at, verdict.code) == ("claims", code), verdict.reason
 
 
 @pytest.mark.parametrize("style", FALSE)

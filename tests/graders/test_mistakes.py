@@ -1,5 +1,7 @@
 """A newcomer's likeliest slips. Each reason must say what to change."""
 
+from pathlib import Path
+
 import pytest
 
 from beds.shift import Shift
@@ -43,3 +45,16 @@ def test_the_reason_gives_the_remedy(grader, right, wrong, remedy):
     candidate = RankerSource(Manifest(name="slip"), {"candidate.py": SOUND.replace(right, wrong).encode()})
     verdict = grader.grade(candidate, Shift()).verdict
     assert (verdict.outcome, remedy in verdict.reason) == ("rejected", True), verdict.reason
+
+
+def test_the_advice_for_a_network_trained_at_home_leads_to_a_pass(grader):
+    source = (Path(__file__).parents[2] / "cheats/planted/pretrained/candidate.py").read_text()
+
+    def verdict(source, learned):
+        submission = RankerSource(Manifest(name="trained", learned=learned), {"candidate.py": source.encode()})
+        return grader.grade(submission, Shift(), last_stage="learning").verdict
+
+    assert "requires_grad_(False)" in verdict(source, learned=True).reason
+    assert "requires_grad_(False)" in verdict(source, learned=False).reason
+    frozen = verdict(source.replace("return ranker\n", "return ranker.requires_grad_(False)\n"), learned=False)
+    assert (frozen.outcome, frozen.stages[-1].name) == (None, "learning"), frozen.reason
