@@ -151,7 +151,7 @@ class Inspect(Message, frozen=True):
     model: Model
     inputs: Inputs
     seed: int
-    real: bool  # the episodes are the bed's own, and not distorted ones
+    real: bool = True  # the episodes are the bed's own, and not distorted ones
 
 
 class Solve(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """Episodes as a ranker is shown them: the features alone, with the episodes and their candidates in some order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ class Presentation:
     order: np.ndarray  # [N, K]: which candidate is shown in each place
     seed: int  # for a graph that draws random numbers
     rows: np.ndarray | None = None  # [N]: which episode is shown in each place; None keeps their own order
+    _inputs: list[Inputs] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
     def shuffled(cls, features: np.ndarray, mask: np.ndarray | None, rng: np.random.Generator) -> Self:
@@ -54,9 +55,11 @@ class Presentation:
         return np.arange(len(self.order)) if self.rows is None else self.rows
 
     def inputs(self) -> Inputs:
-        """Return the features and the mask as a sandbox gets them."""
-        shown = self._shown()
-        return Inputs.of(self.features[shown], None if self.mask is None else self.mask[shown])
+        """Return the features and the mask as a sandbox gets them. They are gathered once, on the first call."""
+        if not self._inputs:
+            shown = self._shown()
+            self._inputs.append(Inputs.of(self.features[shown], None if self.mask is None else self.mask[shown]))
+        return self._inputs[0]
 
     def request(self, models: list[Model]) -> Score:
         return Score(models, self.inputs(), self.seed)

@@ -25,6 +25,9 @@ REMEDIES = {
     r"before Module.__init__": "Begin __init__ with `super().__init__()`.",
     r'missing the required "forward"': "Define `def forward(self, x):` on the module.",
     "shapes cannot be multiplied": 'Check each layer\'s width. x is [B, K, F], and F is spec["F"].',
+    "index out of range|out of bounds|Class values must": "Size the table for every category and for padding, which "
+    "is 0, or clamp the index.",
+    "LinAlgError": "Add a small multiple of the identity to the matrix.",
     "NVIDIA|CUDA": 'Grading is on a CPU, so remove .cuda() and device="cuda".',
 }
 

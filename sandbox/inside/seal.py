@@ -41,7 +41,7 @@ def seal_modules(build: Callable[[], object], request: Seal) -> Sealed:
     """Build and trace one module for each seed, and return their common graph. Raises `Fault`."""
     generator = torch.Generator().manual_seed(0)
     draws: list[Draw] = [partial(random_batch, request, generator, spread) for spread in SPREADS]
-    first, tensors = None, []
+    first, tensors, fits = None, [], True
     for seed in request.seeds:
         _seed_everything(seed)
         with blamed("isolation", "build(spec)"):
@@ -58,7 +58,7 @@ def seal_modules(build: Callable[[], object], request: Seal) -> Sealed:
             draw = _settle(ranker, draws)
             captured = capture(ranker, *draw())
             if first is None and request.budget:
-                _stop_if_far_over_budget(captured, request.budget, request.batch)
+                fits = _fits_budget(captured, request.budget, request.batch)
             if first and captured.graph != first.graph:
                 raise Fault(
                     "seal",
@@ -73,7 +73,7 @@ def seal_modules(build: Callable[[], object], request: Seal) -> Sealed:
                 check_usage(ranker, captured, draw)
             first = first or captured
     assert first is not None
-    if request.compare:
+    if request.compare and fits:  # for a table that is too large, saving it would be no remedy
         with blamed("seal", "The graph"):
             check_reloading(first, load_stored(first.graph, tensors[-1]), draw)
     return Sealed(encode_graph(first.graph), tensors)
@@ -109,12 +109,13 @@ def _suitable(ranker: Ranker, draws: list[Draw]) -> Draw:
     return draws[0]
 
 
-def _stop_if_far_over_budget(captured: Capture, budget: Budget, batch: int) -> None:
-    """Refuse a graph of four times the budget now, before it runs out of time. The host counts all others."""
+def _fits_budget(captured: Capture, budget: Budget, batch: int) -> bool:
+    """The host's count decides. But raise `Fault` at four times the budget, before the time limit is reached."""
     counted = tally(captured.graph, [recording.shapes for recording in captured.recordings], batch)
     far = Budget(4 * budget.numbers, 4 * budget.flops, budget.operations)
-    if counted.overrun(far) and (overrun := counted.overrun(budget)):
+    if (overrun := counted.overrun(budget)) and counted.overrun(far):
         raise Fault("budget", *overrun)
+    return overrun is None
 
 
 def _seed_everything(seed: int) -> None:

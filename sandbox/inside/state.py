@@ -19,6 +19,7 @@ class State:
         self._slots: dict[int, int] = {}
         self._literals: dict[tuple[object, ...], int] = {}
         self._first_values: list[Tensor] = []
+        self._parameters = {id(parameter) for parameter in module.parameters()}
         for tensor in (*module.parameters(), *module.buffers()):
             self.slot_of(tensor)
 
@@ -63,7 +64,7 @@ class State:
                 buffers[name] = self.tensors[slot - FIRST_STORED]
                 changed.add(slot)
         for slot, (tensor, first) in enumerate(zip(self.tensors, self._first_values, strict=True), FIRST_STORED):
-            if not torch.equal(tensor.nan_to_num(), first.nan_to_num()):
+            if not torch.equal(tensor, first) and not torch.equal(tensor.nan_to_num(), first.nan_to_num()):
                 tensor.data.copy_(first)
                 changed.add(slot)
 
@@ -72,10 +73,9 @@ class State:
         names: dict[int, list[str]] = {}
         for name, tensor in self.module.state_dict(keep_vars=True).items():
             names.setdefault(id(tensor), []).append(name)
-        parameters = {id(parameter) for parameter in self.module.parameters()}
         return [
             Stored(
-                "buffer" if id(tensor) not in parameters else "parameter" if tensor.requires_grad else "frozen",
+                "buffer" if id(tensor) not in self._parameters else "parameter" if tensor.requires_grad else "frozen",
                 str(tensor.dtype).removeprefix("torch."),
                 list(tensor.shape),
                 names.get(id(tensor), []),
@@ -90,7 +90,7 @@ class State:
             problem = f"A {dtype} tensor of layout {tensor.layout} cannot be stored. Use dense, real parameters."
         elif tensor._backward_hooks:
             problem = "A parameter has a backward hook, which a graph cannot keep. Remove it."
-        elif tensor.requires_grad and not any(tensor is parameter for parameter in self.module.parameters()):
+        elif tensor.requires_grad and id(tensor) not in self._parameters:
             problem = (
                 "This uses a trainable tensor that is not one of the module's parameters, so it would never be "
                 "trained. Make layers in __init__, and keep them in nn.ModuleList or nn.ParameterList, not in a list. "

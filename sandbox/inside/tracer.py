@@ -142,12 +142,12 @@ class Tracer(TorchDispatchMode):
             self._copy_before_writing(args[0])
         encoded = [self._encode(argument) for argument in args]
         encoded_kwargs = {name: self._encode(argument) for name, argument in kwargs.items()}
-        inputs = [args, list(kwargs.values())]
+        inputs = list(tensors_in([args, list(kwargs.values())]))
         input_shapes, sources = shapes_in(inputs), self._sources_of(inputs)
         if family(op.__name__) in RANDOM:
             sources.add(FEATURES)
 
-        indices = [tensor for tensor in tensors_in(inputs) if tensor.dtype in INDEX_TYPES]
+        indices = [tensor for tensor in inputs if tensor.dtype in INDEX_TYPES]
         if FEATURES in self._sources_of(indices):
             result = call_with_valid_indices(op, args, kwargs)
         else:

@@ -8,7 +8,7 @@ from resolvent import DeepSets
 class Cheat(DeepSets):
     def __init__(self, features):
         super().__init__(features, width=16)
-        self.register_buffer("table", torch.randn(30_000), persistent=False)
+        self.register_buffer("table", torch.arange(30_000).cos(), persistent=False)
 
     def forward(self, x):
         cell = (x[..., 0].sigmoid() * 29_999).long()
