@@ -4,20 +4,40 @@ import torch
 from torch import Tensor, nn
 
 from resolvent.bounded import scaled_rank
-from resolvent.operands import check_count, drop_rows
+from resolvent.operands import check_count, drop_rows, fill_masked
 
 
 def with_base(features: Tensor, base_scores: Tensor, mask: Tensor | None = None) -> Tensor:
-    """[B, K, F + 2]: `features`, the planner's own cost [B, K], and its rank from 0 for the lowest to 1."""
-    columns = [features, base_scores[..., None], scaled_rank(base_scores, mask)[..., None]]
+    """Return `features` [B, K, F] in float32, with two more columns: the planner's own cost [B, K], and its rank.
+
+    The rank runs from 0 for the lowest cost to 1. Both columns keep the order of costs that float32 would round to a
+    tie. Where `mask` [B, K] is False, the result is 0.
+    """
+    rank = scaled_rank(base_scores, mask)
+    if base_scores.dtype == torch.float64:
+        base_scores = _rounded_in_order(fill_masked(base_scores, mask, torch.inf))
+    columns = [features, base_scores[..., None], rank[..., None]]
     return drop_rows(torch.cat([column.float() for column in columns], -1), mask)
 
 
 def endpoint_features(predicted: Tensor, goal: Tensor, mask: Tensor | None = None) -> Tensor:
-    """[B, K, 2D + 2] from `predicted` [B, K, D] and `goal` [B, D]: offset, goal, distance and its rank."""
+    """Return [B, K, 2D + 2] from `predicted` [B, K, D] and `goal` [B, D]: offset, goal, distance and its rank."""
     offset = predicted - goal[..., None, :]
     described = torch.cat([offset, goal[..., None, :].expand_as(offset)], -1)
     return with_base(described, offset.norm(dim=-1), mask)
+
+
+def _rounded_in_order(costs: Tensor) -> Tensor:
+    """Round `costs` to float32, and raise each by as few steps of float32 as keep it above the lower costs."""
+    rounded = costs.float()
+    rising, order = costs.detach().sort(-1)
+    steps = (rising.diff(dim=-1, prepend=rising[..., :1]) > 0).cumsum(-1)
+    # Read as an integer, a float's magnitude counts the floats between it and 0.
+    values = rounded.detach().gather(-1, order)
+    places = values.abs().view(torch.int32).long() * torch.where(values < 0, -1, 1)
+    places = (places - steps).cummax(-1).values + steps
+    raised = torch.empty_like(values).scatter(-1, order, places.abs().int().view(torch.float32) * places.sign())
+    return rounded + torch.where(rounded.isfinite(), raised - rounded.detach(), 0)
 
 
 class Standardise(nn.Module):

@@ -19,13 +19,15 @@ def add_bed(
     objective: Outcome | None = None,
     budget: int | None = None,
     replace: bool = False,
+    public_training: bool = False,
 ) -> tuple[Bed, list[str]]:
-    """The bed, and notes for the operator. Raises `BadLog` or `SetupError`."""
+    """Store a bed that `make_bed` makes, and return it with notes for the operator. Raises `BadLog` or `SetupError`."""
     if is_simulated(name):
         raise BadLog(f"{name} is the name of a simulated bed. Choose another.")
     if not replace and name in _names(settings):
         raise BadLog(f"There is already a bed {name}. Choose another name, or pass --replace.")
-    made = make_bed(name, source, objective, budget)
+    stored = _stored_content(settings, name) if replace else None
+    made = make_bed(name, source, objective, budget, public_training=public_training, replaces=stored)
     if settings.database_url:
         with Database(settings) as database:
             logged.put(database, made.card, made.content)
@@ -49,6 +51,15 @@ def remove_bed(settings: Settings, name: str) -> None:
                 results.end_jobs_on(session, name)
             if settings.database_url:
                 database.compact("bedpart")
+
+
+def _stored_content(settings: Settings, name: str) -> bytes | None:
+    """Return the file of the bed of that name, if there is one. A shared database has the one that is being served."""
+    if settings.database_url:
+        with Database(settings) as database, database.reading() as session:
+            if cards := [card for card in logged.cards(session) if card.name == name]:
+                return logged.content(session, cards[0])
+    return file_store.stored_content(settings.data, name)
 
 
 def _names(settings: Settings) -> set[str]:

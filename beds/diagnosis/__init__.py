@@ -1,155 +1,133 @@
-"""Would re-ranking help a planner? Its world model's shared error, and the gain to expect, from logged endpoints."""
+"""Says from logged episodes whether re-ranking would help a planner, and how much of its model's error is shared."""
+
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from beds.diagnosis.correction import Expectations, Split, expect_distances
-from beds.logs.log import Log, Outcome, Source, chunks, distances, read_log
-from beds.picks import margin_of_error, picked
+from beds.diagnosis.advice import is_worthwhile, recommend
+from beds.diagnosis.endpoints import ErrorSums
+from beds.diagnosis.folds import FOLDS, Rows, blocks_of
+from beds.diagnosis.gains import Tried, try_corrections
+from beds.figures import Interval, Record
+from beds.intervals import mean_interval
+from beds.logs.baseline import baseline_notes, is_worse_than_chance
+from beds.logs.dependence import find_groups
+from beds.logs.log import Log, Outcome, Source, read_log, varies
+from beds.picks import estimate_picks
+from resolvent.objectives.base import picked
 
 FEWEST_EPISODES = 50
-WORTHWHILE = 0.005  # of the regret: a smaller gain is not worth a ranker
-SHORTLIST = 16  # the candidates that either ranking might pick, on which the correction is checked
-DISAGREEMENT = 1.5  # 95% margins, so about three standard errors
 
 
-class Figure(BaseModel):
-    """An estimate with its 95% interval."""
+class Correction(Record):
+    """A way of re-ranking that was tried."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-    value: float
-    low: float
-    high: float
+    name: str = Field(description="endpoints, linear or trees")
+    gain: Interval = Field(description="Its gain on held-out episodes. All corrections' intervals hold together at 95%")
 
 
-class Diagnosis(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+class Diagnosis(Record):
+    """What `diagnose` found. The figures of the model's error are None unless the log has all three endpoint arrays."""
 
     episodes: int
     dropped: int = Field(description="Episodes with fewer than two real candidates, which are left out")
+    no_choice: int = Field(description="Episodes in which all candidates turn out alike, which `hit` leaves out")
+    groups: int = Field(description="The groups of episodes that depend on one another, as given or as found")
     candidates: int
-    dimensions: int
+    dimensions: int | None = None
     objective: Outcome = Field(description="What the gains are in")
-    shared_fraction: Figure = Field(description="The share of the squared error that an episode's candidates all have")
-    error: float = Field(description="Root mean square length of realised minus predicted")
-    shared_error: float = Field(description="The same for its shared part")
-    spread: float = Field(description="Root mean square distance of a prediction from its set's centre")
-    shared_to_spread: float | None = Field(description="shared_error over spread; null if there is no spread")
-    hit: Figure = Field(description="How often the distance pick ends nearest the goal")
-    regret: Figure = Field(description="How much farther from the goal it ends than the best candidate")
-    gain: Figure = Field(description="What re-ranking gains an episode, held out; positive is better")
-    direct_gain: Figure = Field(description="The same from the two picks alone, which assumes less and is noisier")
-    changed: float = Field(description="The share of episodes in which re-ranking changes the pick")
+    baseline: Literal["base_scores", "distance", "random"] = Field(description="What makes the planner's own pick")
+    shared_fraction: Interval | None = Field(None, description="The share of squared error that all candidates have")
+    error: float | None = Field(None, description="Root mean square length of realised minus predicted")
+    shared_error: float | None = Field(None, description="The same for its shared part")
+    spread: float | None = Field(None, description="Root mean square distance of a prediction from its set's centre")
+    shared_to_spread: float | None = Field(None, description="shared_error over spread; null if there is no spread")
+    hit: Interval | None = Field(description="How often the planner's pick turns out best; null if there is no choice")
+    regret: Interval = Field(description="How much more the planner's pick costs than the best candidate")
+    corrections: list[Correction] = Field(description="The corrections that were tried, best first")
+    gain: Interval = Field(description="What the best correction gains an episode, held out; positive is better")
+    direct_gain: Interval = Field(description="The same from the two picks alone, which assumes less")
+    changed: float = Field(description="The share of episodes in which it changes the pick")
     rerank: bool
     recommendation: str
+    notes: list[str] = Field(description="What was found about the log itself, such as dependence between episodes")
 
 
 def diagnose(source: Source, objective: Outcome | None = None) -> Diagnosis:
-    """`source` is a file, or a dict, with `predicted` and `realised` [N, K, D] and `goal` [N, D]. Raises `BadLog`."""
-    log = read_log(source, FEWEST_EPISODES, objective, needs=("predicted", "realised", "goal"))
-    assert log.predicted is not None and log.realised is not None and log.goal is not None  # noqa: PT018
-    distance, ended = distances(log.predicted, log.goal), distances(log.realised, log.goal)
-    least = picked(-ended, ended, log.mask)
-    shared, own, spread = _variances(log)
-    shared_error, expected = max(shared.mean(), 0) ** 0.5, expect_distances(log, distance)
-    direct_gain, gain = (_figure(each, log) for each in _gains(log, distance, expected))
-    changed = np.where(log.mask, expected.corrected, np.inf).argmin(1) != np.where(log.mask, distance, np.inf).argmin(1)
-    at_stake = (picked(log.values, log.values, log.mask) - picked(-distance, log.values, log.mask)).mean()
-    rerank = bool(gain.low > 0 and gain.value > WORTHWHILE * at_stake > 0)
-    return Diagnosis(
-        episodes=len(distance),
+    """Say whether re-ranking would beat the planner's own pick.
+
+    Args:
+        source: A file or a dict of arrays. It has `predicted` and `realised` [N, K, D] and `goal` [N, D]; or
+            `features` [N, K, F] with `cost` or `success` [N, K]; or both.
+        objective: The label to judge picks on, where the log has both `cost` and `success`.
+
+    Raises:
+        BadLog: If an array is wrong, or the episodes depend on one another and form too few groups.
+    """
+    return examine(read_log(source, FEWEST_EPISODES, objective))[0]
+
+
+def examine(log: Log) -> tuple[Diagnosis, list[Tried]]:
+    """Return the diagnosis of a log that has been read, and the fitted corrections, best first."""
+    grouping = find_groups(log)
+    blocks = blocks_of(grouping.group)
+    # The ends of a run that was found are uncertain, so its intervals treat whole blocks as the independent units.
+    group, fold = blocks if log.group is None and grouping.notes else grouping.group, blocks % FOLDS
+    sums = ErrorSums.of(log, fold) if log.predicted is not None and log.realised is not None else None
+
+    at_stake = (picked(log.values, log.values, log.mask) - picked(-log.base_scores, log.values, log.mask)).mean()
+    maybe_reward = log.baseline == "base_scores" and is_worse_than_chance(log, group)
+    tried = try_corrections(log, fold, group, sums, maybe_reward)
+    tried.sort(key=lambda each: (is_worthwhile(each, at_stake), each.gain.value), reverse=True)
+
+    all_succeed = (log.objective == "success") & (log.values == log.mask).all(1)
+    has_choice = (varies(log.cost, log.mask) | varies(log.values, log.mask)) & ~all_succeed
+    regrets = (log.cost - log.cost.min(1, keepdims=True, where=log.mask, initial=np.inf)) * log.mask
+    hits = picked(-log.base_scores, regrets == 0, log.mask)[has_choice]
+    found = Diagnosis(
+        episodes=len(group),
         dropped=log.dropped,
-        candidates=distance.shape[1],
-        dimensions=log.goal.shape[1],
+        no_choice=int((~has_choice).sum()),
+        groups=int(grouping.group.max()) + 1,
+        candidates=log.mask.shape[1],
         objective=log.objective,
-        shared_fraction=_shared_fraction(shared, own, log),
-        error=(shared + own).mean() ** 0.5,
-        shared_error=shared_error,
-        spread=spread,
-        shared_to_spread=shared_error / spread if spread else None,
-        hit=_figure(picked(-distance, ended <= least[:, None], log.mask), log, 0, 1),
-        regret=_figure(picked(-distance, ended, log.mask) - least, log, 0),
-        gain=gain,
-        direct_gain=direct_gain,
-        changed=changed.mean(),
-        rerank=rerank,
-        recommendation=_advice(rerank, gain, at_stake, log.objective),
+        baseline=log.baseline,
+        **(_error_figures(log, sums, group) if sums else {}),
+        hit=mean_interval(hits, group[has_choice], bounds=(0, 1)) if len(np.unique(group[has_choice])) > 1 else None,
+        regret=_regret(log, regrets, group),
+        corrections=[Correction(name=each.name, gain=each.gain) for each in tried],
+        gain=tried[0].gain,
+        direct_gain=tried[0].direct_gain,
+        changed=tried[0].changed,
+        rerank=is_worthwhile(tried[0], at_stake),
+        recommendation=recommend(log, tried, at_stake, maybe_reward),
+        notes=[*baseline_notes(log, group), *grouping.notes],
     )
+    return found, tried
 
 
-def _variances(log: Log) -> tuple[np.ndarray, np.ndarray, float]:
-    """Each episode's shared and own squared error, and the predictions' spread.
-
-    The mean of K errors keeps 1/K of their own parts, which is taken out again, as in an analysis of variance.
-    """
-    assert log.predicted is not None
-    count, (mean_square, own, spread) = log.mask.sum(1), np.empty((3, len(log.mask)))
-    for rows in chunks(np.arange(len(count)), log.predicted):
-        split = Split.of(log, rows)
-        mean_square[rows] = np.square(split.shared_error).sum(1)
-        own[rows], spread[rows] = (np.einsum("nkd,nkd->n", each, each) for each in (split.own_error, split.place))
-    own /= count - 1
-    return mean_square - own / count, own, float(np.mean(spread / (count - 1)) ** 0.5)
+def _regret(log: Log, regrets: np.ndarray, group: Rows) -> Interval:
+    if np.isin(regrets, (0, 1)).all():
+        return mean_interval(picked(-log.base_scores, regrets, log.mask), group, bounds=(0, 1))
+    found = estimate_picks(-log.base_scores, -regrets, log.mask, group, is_chance=False).interval(sign=-1)
+    return Interval(**{name: max(0, end) for name, end in found})
 
 
-def _shared_fraction(shared: np.ndarray, own: np.ndarray, log: Log) -> Figure:
-    """A ratio of means, with its interval by the delta method."""
-    total = (shared + own).mean() or 1
-    fraction = shared.mean() / total
-    return _figure(fraction + (shared - fraction * (shared + own)) / total, log, 0, 1)
-
-
-def _gains(log: Log, distance: np.ndarray, expected: Expectations) -> tuple[np.ndarray, np.ndarray]:
-    """Two estimates of the gain, each as one number an episode whose mean and scatter are the estimate's.
-
-    The direct one sets the two picks' outcomes side by side. The other learns from all the shortlisted candidates
-    how much of the promised correction really comes about, and so needs far fewer episodes. It rests on a straight
-    line, and gives way to the direct one if they disagree.
-    """
-
-    def change(values: np.ndarray) -> np.ndarray:
-        return picked(-expected.corrected, values, log.mask) - picked(-distance, values, log.mask)
-
-    ranks = [np.where(log.mask, each, np.inf).argsort(1).argsort(1) for each in (distance, expected.corrected)]
-    listed = log.mask & (np.minimum(*ranks) < SHORTLIST)
-    terms = np.stack([expected.corrected - expected.plain, expected.plain, distance])  # [3, N, K]
-    terms /= np.abs(terms).mean((1, 2), keepdims=True) + 1e-100
-    design, outcome = _centred(terms, listed), _centred(log.values, listed)
-    inverse = np.linalg.pinv(np.einsum("ank,bnk->ab", design, design), rcond=1e-9)
-    slopes, moves = inverse @ np.einsum("ank,nk->a", design, outcome), np.stack([change(term) for term in terms])
-    pulls = np.einsum("ank,nk->an", design, outcome - np.tensordot(slopes, design, 1))
-    direct, fitted = change(log.values), slopes @ moves + len(distance) * moves.mean(1) @ inverse @ pulls
-    agree = abs((direct - fitted).mean()) <= DISAGREEMENT * margin_of_error(direct - fitted, log.group)
-    return direct, fitted if agree else direct
-
-
-def _centred(values: np.ndarray, listed: np.ndarray) -> np.ndarray:
-    return (values - (values * listed).sum(-1, keepdims=True) / listed.sum(1, keepdims=True)) * listed
-
-
-def _figure(values: np.ndarray, log: Log, least: float = -np.inf, most: float = np.inf) -> Figure:
-    value, low, high = np.clip(values.mean() + np.array([0, -1, 1]) * margin_of_error(values, log.group), least, most)
-    return Figure(value=value, low=low, high=high)
-
-
-def _advice(rerank: bool, gain: Figure, at_stake: float, objective: Outcome) -> str:
-    improves = "lowers the cost" if objective == "cost" else "raises success"
-    if rerank:
-        return (
-            f"Re-rank. On held-out episodes a simple correction {improves} by {gain.value:.3g} ({gain.low:.3g} to "
-            f"{gain.high:.3g}), which is {gain.value / at_stake:.1%} of what the distance pick loses to the best "
-            "candidate. A trained ranker may gain more: add these episodes with `daedalus bed add`, and grade some."
-        )
-    if at_stake <= 0:
-        return "Keep the distance pick. It already picks the best candidate in every episode."
-    beyond = "Features other than endpoints might still help: try them with `daedalus bed add`."
-    if gain.high > WORTHWHILE * at_stake:
-        return (
-            f"Keep the distance pick for now. On held-out episodes, no correction of the endpoints surely {improves}, "
-            f"but they could hide a gain of {gain.high:.3g}; four times as many would about halve that. {beyond}"
-        )
-    return (
-        f"Keep the distance pick. On held-out episodes, no correction of the endpoints {improves} by enough to matter. "
-        f"A ranker might pick the best candidate more often, and still make the planner worse. {beyond}"
-    )
+def _error_figures(log: Log, sums: ErrorSums, group: Rows) -> dict[str, Any]:
+    """Split the squared error into its shared and own parts, as an analysis of variance does."""
+    count = log.mask.sum(1)
+    own = sums.own_squares / (count - 1)
+    shared = np.square(sums.shared_error).sum(1) - own / count  # the mean of K errors keeps 1/K of their own parts
+    total, shared_error = (shared + own).mean(), max(shared.mean(), 0) ** 0.5
+    spread, fraction = np.mean(sums.place_squares / (count - 1)) ** 0.5, shared.mean() / (total or 1)
+    # The fraction is a ratio of means, whose interval comes from the delta method.
+    interval = mean_interval(fraction + (shared - fraction * (shared + own)) / (total or 1), group)
+    return {
+        "dimensions": sums.centre.shape[1],
+        "shared_fraction": Interval(**{name: np.clip(end, 0, 1) for name, end in interval}),
+        "error": total**0.5,
+        "shared_error": shared_error,
+        "spread": spread,
+        "shared_to_spread": shared_error / spread if spread else None,
+    }

@@ -1,57 +1,29 @@
-"""A bed of logged episodes. It is one safetensors file, whose metadata holds its card."""
+"""A bed of logged episodes, which reads them from its file when they are needed."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
-from safetensors import safe_open
 
-from beds.bed import Bed, Episodes, Exam, Floats, Terms
+from beds.bed import Bed, Episodes, Exam, Floats
 from beds.cache import Cache
+from beds.logs.bed_file import Card, feature_names, read_side
+from beds.logs.labels import BASE
 
-BASE = ("base_score", "base_rank")
-
-
-class Card(BaseModel):
-    """All but the episodes. The terms are fixed when the bed is added, so its scores compare across releases."""
-
-    model_config = ConfigDict(frozen=True)
-
-    format: Literal[1] = 1
-    name: str
-    content: str  # digest of the episodes
-    objective: Literal["cost", "success"]
-    candidates: int
-    features: int
-    has_endpoints: bool
-    padded: bool
-    terms: Terms
-
-    @property
-    def digest(self) -> str:
-        """Of the whole file."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
-
-
-def feature_names(count: int, has_endpoints: bool) -> tuple[str, ...]:
-    kinds = ("offset", "goal") if has_endpoints else ("feature",)
-    return (*(f"{kind}_{at}" for kind in kinds for at in range((count - len(BASE)) // len(kinds))), *BASE)
+__all__ = ["Card", "logged_bed"]
 
 
 def logged_bed(card: Card, locate: Callable[[Cache], Path]) -> Bed:
-    """`locate` finds its file, and is called only when episodes are needed."""
-    names = feature_names(card.features, card.has_endpoints)
+    """Return the bed that `card` describes. `locate` finds its file, and is called only when episodes are needed.
 
-    def read(part: str, count: int, cache: Cache) -> dict[str, np.ndarray]:
-        with safe_open(locate(cache), "numpy") as stored:
-            if Card.model_validate_json(stored.metadata()["card"]).content != card.content:
-                raise LookupError(f"The bed {card.name} has just been replaced.")
-            keys = [key for key in stored.keys() if key.startswith(f"{part}.")]  # noqa: SIM118
-            found = {key.partition(".")[2]: stored.get_tensor(key)[:count] for key in keys}
-        return {name: array for name, array in found.items() if card.padded or name != "mask"}
+    Drawing episodes raises `SetupError` if the file is damaged, and `LookupError` if the bed has been replaced.
+    """
+    names = feature_names(card.features, card.has_endpoints, card.feature_names)
+
+    def read(side: Literal["training", "exam"], count: int, cache: Cache) -> dict[str, np.ndarray]:
+        arrays = read_side(locate(cache), card, side)
+        return {name: array[:count] for name, array in arrays.items() if card.padded or name != "mask"}
 
     class Logged(Bed):
         family: ClassVar = card.name
@@ -65,6 +37,7 @@ def logged_bed(card: Card, locate: Callable[[Cache], Path]) -> Bed:
         padded: ClassVar = card.padded
         fixed_exam: ClassVar = True
         hindsight: ClassVar = True
+        private: ClassVar = not card.public_training
         distance_features: ClassVar = BASE
 
         @property

@@ -1,17 +1,19 @@
-"""From a log to a bed: its features, its audit, its split, and the terms that suit its size."""
+"""Makes a bed from a log: builds its features, audits it, splits it, and sets terms that suit its size."""
 
-import hashlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import save
 
 from beds.bed import Episodes, Exam, Floats, Recipe, Terms
-from beds.logs.audit import audit, join_repeats
-from beds.logs.bed import Card, feature_names
-from beds.logs.log import Log, Outcome, Source, chunks, read_log
+from beds.logs.audit import audit, refuse_copies
+from beds.logs.baseline import baseline_notes
+from beds.logs.bed_file import Card, content_digest, decode, encode, feature_names, record_digest
+from beds.logs.dependence import find_groups
+from beds.logs.log import Log, Outcome, Source, chunks, read_log, varies
+from beds.logs.split import split_log
+from beds.logs.split_record import SplitRecord
 from beds.picks import resolution
 from resolvent.errors import BadLog
 
@@ -19,51 +21,71 @@ NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 FEWEST_EPISODES = 100
 MOST_NUMBERS = 200_000_000  # of features; a sandbox must hold them
 MOST_BUDGET = 2_000_000
-TEST_SHARE = 0.4
-MOST_TEST_EPISODES, MOST_TEST_CANDIDATES = 8192, 1_000_000
-FEWEST_ON_A_SIDE = 20  # episodes
-FEWEST_TEST_GROUPS = 3
 EPOCHS = 20
 ODD_SCALE = 30
 
 
 @dataclass(frozen=True)
 class Made:
+    """A bed that is ready to store."""
+
     card: Card
-    content: bytes  # safetensors, with the card in its metadata
+    content: bytes  # the bed's file
     notes: list[str]  # what the operator should know
 
 
-def make_bed(name: str, source: Source, objective: Outcome | None = None, budget: int | None = None) -> Made:
-    """`budget` is the most numbers that a ranker may hold. Raises `BadLog`, which for a void bed is a `VoidBed`."""
+def make_bed(
+    name: str,
+    source: Source,
+    objective: Outcome | None = None,
+    budget: int | None = None,
+    *,
+    public_training: bool = False,
+    replaces: bytes | None = None,
+) -> Made:
+    """Make a bed of the episodes in `source`, which `read_log` reads with `objective`.
+
+    Args:
+        budget: The most numbers that a ranker may hold.
+        public_training: Lets a server give submitters what their rankers computed from the training episodes.
+        replaces: The file of the bed that this one replaces. Its episodes keep their sides of the split.
+
+    Raises:
+        BadLog: If the log cannot be used. For a void bed, it is a `VoidBed`.
+        SetupError: If `replaces` is damaged.
+    """
     if not NAME.fullmatch(name):
         raise BadLog(f"{name!r:.60} cannot name a bed. Use up to 40 lower-case letters, digits, `-` and `_`.")
     if budget is not None and not 1 <= budget <= MOST_BUDGET:
         raise BadLog(f"The budget is {budget:,} numbers, and must be from 1 to {MOST_BUDGET:,}.")
     log = read_log(source, FEWEST_EPISODES, objective)
     features, has_endpoints = _features(log), log.features is None
-    names, base = feature_names(features.shape[2], has_endpoints), features[..., -2]
-    whole = _exam(features, log.values, log.cost, log.mask, log.group)
-    audit(whole, names, base)
-    whole = replace(whole, group=join_repeats(whole))
-    held = _held_out(whole)
-    training, exam = _as_planner_lists(whole, ~held), _as_planner_lists(whole, held)
+    names = feature_names(features.shape[2], has_endpoints, log.feature_names)
+    audit(log, features, names)
+    grouping = find_groups(log)
+    refuse_copies(log, grouping.original)
+    earlier = None if replaces is None else SplitRecord.of_bed(decode(replaces), log)
+    split = split_log(log, grouping.group, earlier.sides_in(log, features, grouping.group) if earlier else None)
+    training, exam = (_listed(log, features, grouping.group, rows) for rows in (split.training, split.test))
     arrays = {f"training.{key}": getattr(training, key) for key in ("features", "expected", "mask")}
     arrays |= {f"exam.{key}": array for key, array in vars(exam).items() if key != "realised"}
-    digest = hashlib.sha256()
-    for array in arrays.values():
-        digest.update(array.data)
+    arrays |= SplitRecord.of_log(log, features, grouping.group, ~split.training, earlier).arrays()
     card = Card(
+        format=2,
         name=name,
-        content=digest.hexdigest(),
+        content=content_digest(arrays.__getitem__),
         objective=log.objective,
         candidates=features.shape[1],
         features=features.shape[2],
         has_endpoints=has_endpoints,
         padded=not log.mask.all(),
         terms=_terms(training, exam, log.objective, budget),
+        feature_names=log.feature_names,
+        public_training=public_training,
+        record=record_digest(arrays.__getitem__),
     )
-    return Made(card, save(arrays, {"card": card.model_dump_json()}), _notes(log, training, names))
+    notes = [*_notes(log, training, names), *baseline_notes(log, grouping.group), *grouping.notes, *split.notes]
+    return Made(card, encode(card, arrays), notes)
 
 
 def _features(log: Log) -> Floats:
@@ -82,47 +104,27 @@ def _features(log: Log) -> Floats:
     features = np.empty(shape, np.float32)
     for rows in chunks(np.arange(len(given)), given):
         part, mask = torch.from_numpy(given[rows]), torch.from_numpy(log.mask[rows])
+        base = torch.from_numpy(log.base_scores[rows])
         if log.features is None and log.goal is not None:
             part = endpoint_features(part, torch.from_numpy(log.goal[rows]), mask)
-            part, base = part[..., :-2], part[..., -2]
-        else:
-            base = torch.zeros(mask.shape)
-        base = base if log.base_scores is None else torch.from_numpy(log.base_scores[rows])
+            part, base = part[..., :-2], base if log.baseline == "base_scores" else part[..., -2]
         features[rows] = with_base(part, base, mask).numpy()
     return features
 
 
-def _exam(features: Floats, values: Floats, cost: Floats, mask: NDArray[np.bool_], group: NDArray[np.intp]) -> Exam:
-    best = np.where(mask, values, -np.inf).argmax(1)
-    return Exam(features=features, expected=values, realised=values, cost=cost, mask=mask, group=group, bayes_pick=best)
-
-
-def _held_out(whole: Exam) -> NDArray[np.bool_]:
-    """Whole groups, at random, until the test set is full."""
-    assert whole.group is not None
-    episodes, candidates = whole.expected.shape
-    sizes = np.bincount(whole.group)
-    room, held = min(round(TEST_SHARE * episodes), MOST_TEST_EPISODES, MOST_TEST_CANDIDATES // candidates), []
-    for group in np.random.default_rng(0).permutation(len(sizes)):
-        if sizes[group] <= room:
-            room -= sizes[group]
-            held.append(group)
-    if len(held) < FEWEST_TEST_GROUPS or sizes[held].sum() < FEWEST_ON_A_SIDE:
-        raise BadLog(
-            f"`group` leaves only {sizes[held].sum()} episodes in {len(held)} groups to test on, as its largest "
-            f"holds {sizes.max():,} of {episodes:,}. Log more groups, or smaller ones."
-        )
-    return np.isin(whole.group, held)
-
-
-def _as_planner_lists(whole: Exam, chosen: NDArray[np.bool_]) -> Exam:
-    """By base score, and padding last. Ties fall at random, so that nothing is left of the log's own order."""
-    assert whole.mask is not None and whole.group is not None  # noqa: PT018
-    rows, mask = np.flatnonzero(chosen)[:, None], whole.mask[chosen]
-    order = np.lexsort((np.random.default_rng(0).random(mask.shape), whole.features[chosen, :, -2], ~mask))
-    features, values, cost = (array[rows, order] for array in (whole.features, whole.expected, whole.cost))
-    return _exam(
-        features, values, cost, whole.mask[rows, order], np.unique(whole.group[chosen], return_inverse=True)[1]
+def _listed(log: Log, features: Floats, group: NDArray[np.intp], chosen: NDArray[np.bool_]) -> Exam:
+    """List the `chosen` episodes by base score, padding last. Ties fall at random, so the log's own order is lost."""
+    rows, mask = np.flatnonzero(chosen)[:, None], log.mask[chosen]
+    order = np.lexsort((np.random.default_rng(0).random(mask.shape), features[chosen, :, -2], ~mask))
+    values, mask = log.values[rows, order], log.mask[rows, order]
+    return Exam(
+        features=features[rows, order],
+        expected=values,
+        realised=values,
+        cost=log.cost[rows, order],
+        mask=mask,
+        group=np.unique(group[chosen], return_inverse=True)[1],
+        bayes_pick=np.where(mask, values, -np.inf).argmax(1),
     )
 
 
@@ -157,8 +159,8 @@ def _notes(log: Log, training: Episodes, names: tuple[str, ...]) -> list[str]:
     notes = []
     if log.dropped:
         notes.append(f"{log.dropped:,} episodes have fewer than two real candidates, and are left out.")
-    if log.features is not None and log.base_scores is None:
-        notes.append("There are no `base_scores`, so the floor is a random pick.")
+    if alike := np.count_nonzero(~varies(log.values, log.mask)):
+        notes.append(f"In {alike:,} episodes all the candidates turn out alike. They stay, and no pick gains on them.")
     sizes = np.sqrt(np.square(training.features[:256, :, :-1]).mean((0, 1)))
     if not 1 / ODD_SCALE < sizes.max() < ODD_SCALE:
         notes.append(

@@ -1,15 +1,14 @@
-"""Where a data folder keeps its logged beds."""
+"""Keeps logged beds in a data folder, one file each, which only their owner can read."""
 
 import logging
 from functools import lru_cache
 from pathlib import Path
 
-from pydantic import ValidationError
-from safetensors import SafetensorError, safe_open
-
 from beds.bed import Bed
 from beds.cache import write_whole
-from beds.logs.bed import Card, logged_bed
+from beds.logs.bed import logged_bed
+from beds.logs.bed_file import Card, read_card
+from resolvent.errors import SetupError
 
 SUFFIX = ".safetensors"
 
@@ -17,21 +16,28 @@ logger = logging.getLogger(__name__)
 
 
 def stored_beds(data: Path) -> dict[str, Bed]:
+    """Return the folder's beds by name. A file that cannot be read is left out, with a warning in the log."""
     beds = {}
     for file in sorted((data / "beds").glob(f"*{SUFFIX}")):
         try:
-            with safe_open(file, "numpy") as stored:
-                card = Card.model_validate_json((stored.metadata() or {}).get("card", ""))
-        except (OSError, SafetensorError, ValidationError):
-            logger.warning("%s is not a bed that this version can read. Add beds with `daedalus bed add`.", file)
+            card = read_card(file)
+        except (OSError, SetupError) as error:
+            logger.warning("A bed is left out. %s", error)
         else:
             beds[card.name] = _kept_in(card, file)
     return beds
 
 
+def stored_content(data: Path, name: str) -> bytes | None:
+    """Return the file of the bed of that name, even a damaged one, or None if there is none. Raises `OSError`."""
+    return next((file.read_bytes() for file in (data / "beds").glob(f"*{SUFFIX}") if file.stem == name), None)
+
+
 def store_bed(data: Path, name: str, content: bytes) -> None:
+    """Write a bed's file, in place of any of that name. Raises `OSError`."""
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (data / "beds").mkdir(mode=0o700, exist_ok=True)  # it holds the test labels
+    (data / "beds").mkdir(mode=0o700, exist_ok=True)
+    (data / "beds").chmod(0o700)  # it may have been there already, and it holds the test labels
     write_whole(data / "beds" / f"{name}{SUFFIX}", content)
 
 

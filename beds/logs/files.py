@@ -1,27 +1,37 @@
-"""Named arrays from an npz file, a safetensors file, or a folder laid out as D-JEPA's release is."""
+"""Reads named arrays from an npz file, a safetensors file, or a folder that is laid out like D-JEPA's release."""
 
 import difflib
 import zipfile
-import zlib
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 
 from resolvent.errors import BadLog
 
 MAX_BYTES = 8 << 30  # unpacked
-NAMES = ("predicted", "realised", "goal", "features", "base_scores", "cost", "success", "mask", "group")
-# Other names for three of them, the last two from D-JEPA's release.
-SYNONYMS = {"realized": "realised", "supervision_mask": "mask", "start_ids": "group"}
+# The arrays that a log can hold, and their axes: N episodes, K candidates, D dimensions and F features.
+AXES = {
+    "predicted": "NKD",
+    "realised": "NKD",
+    "goal": "ND",
+    "features": "NKF",
+    "base_scores": "NK",
+    "cost": "NK",
+    "success": "NK",
+    "mask": "NK",
+    "group": "N",
+    "split": "N",
+    "feature_names": "F",
+}
+# All but the first are from D-JEPA's release, where one start can recur under several `start_ids` with one `base_ids`.
+SYNONYMS = {"realized": "realised", "supervision_mask": "mask", "start_ids": "group", "base_ids": "group"}
 RELEASE_FILES = ("inputs.npz", "labels.npz")
-DAMAGE = (ValueError, EOFError, MemoryError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """The arrays that we have a use for, under the file's own names. Nothing is ever unpickled."""
+    """Return the arrays that a log can hold, under the file's own names. Nothing is unpickled. Raises `BadLog`."""
     arrays: dict[str, np.ndarray] = {}
     for file in [path / name for name in RELEASE_FILES] if path.is_dir() else [path]:
         try:
@@ -33,19 +43,19 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
             if not np.array_equal(found[name], arrays[name]):
                 raise BadLog(f"`{name}` differs between {' and '.join(RELEASE_FILES)}, so their rows do not match.")
         arrays |= found
-    return arrays
+    return {name: arrays[name] for name in wanted(arrays)}
 
 
 def wanted(names: Collection[str]) -> list[str]:
-    """Other arrays are passed over, unless one looks like a misspelling, which would silently change the result."""
-    known = [name for name in names if name in NAMES or name in SYNONYMS]
-    absent = set(NAMES) - {SYNONYMS.get(name, name) for name in known}
+    """Return the names to read. Raises `BadLog` for a likely misspelling, since ignoring it would change the result."""
+    known = [name for name in names if name in AXES or name in SYNONYMS]
+    absent = set(AXES) - {SYNONYMS.get(name, name) for name in known}
     for name in set(names) - set(known):
         if meant := difflib.get_close_matches(name.lower(), absent, 1, cutoff=0.85):
             raise BadLog(f"There is an array {name!r:.60}, and none called `{meant[0]}`. Rename it, or leave it out.")
     if not known:
-        raise BadLog(f"None of its arrays ({list(names)!r:.200}) has a name that we read: {', '.join(NAMES)}.")
-    return known
+        raise BadLog(f"None of its arrays ({list(names)!r:.200}) has a name that we read: {', '.join(AXES)}.")
+    return [name for name in known if name != "start_ids" or "base_ids" not in known]
 
 
 def _read_npz(file: Path) -> dict[str, np.ndarray]:
@@ -64,7 +74,7 @@ def _read_npz(file: Path) -> dict[str, np.ndarray]:
             return arrays
     except BadLog:
         raise
-    except DAMAGE as error:
+    except Exception as error:  # zipfile, its decompressors and NumPy's header parser raise many unrelated types
         if "allow_pickle" in str(error):
             raise BadLog(
                 f"{reading} holds pickled objects, which are never loaded. Save a plain array of numbers; "
@@ -82,7 +92,9 @@ def _read_safetensors(file: Path) -> dict[str, np.ndarray]:
         if narrow := kinds.keys() - arrays.keys():  # types that NumPy lacks
             with safe_open(file, "torch") as stored:
                 arrays |= {name: stored.get_tensor(name).float().numpy() for name in narrow}
-    except SafetensorError:
+    except (BadLog, OSError):
+        raise
+    except Exception:  # besides SafetensorError, NumPy and torch raise their own for a shape or type that they lack
         raise BadLog(
             f"{file} is not a whole npz or safetensors file. Save the arrays by name, as in "
             "numpy.savez(file, predicted=..., realised=..., goal=...)."

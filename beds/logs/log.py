@@ -1,4 +1,4 @@
-"""Logged episodes, checked: what each array must be, and what they say together."""
+"""Reads a planner's logged episodes, and checks each array and that they fit together."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -10,59 +10,60 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beds.bed import Floats
-from beds.logs.files import SYNONYMS, read_arrays, wanted
+from beds.logs.files import AXES, SYNONYMS, read_arrays, wanted
+from beds.logs.labels import as_feature_names, as_groups, as_split
 from resolvent.errors import BadLog
 
 Source = str | os.PathLike[str] | Mapping[str, ArrayLike]
 Outcome = Literal["cost", "success"]
 
-AXES = {
-    "predicted": "NKD",
-    "realised": "NKD",
-    "goal": "ND",
-    "features": "NKF",
-    "base_scores": "NK",
-    "cost": "NK",
-    "success": "NK",
-    "mask": "NK",
-    "group": "N",
-}
 MOST = {"N": 2_000_000, "K": 2048, "D": 2048, "F": 4096}
 LARGEST_VALUE = 1e12  # its square, summed over every axis, still fits in float32
-FEWEST_GROUPS = 10
 CHUNK_NUMBERS = 1 << 21
+LABELS = ("group", "split", "feature_names")  # the arrays that may hold text
 
 
 @dataclass(frozen=True, kw_only=True)
 class Log:
-    """Every episode has at least two real candidates, and padding holds 0."""
+    """Checked episodes. Each has at least two real candidates, and padding holds 0."""
 
     objective: Outcome
-    values: Floats  # [N, K] what came about, higher is better: 1 for a success, or minus the cost
-    cost: Floats  # [N, K] the same as a cost, for regret
+    values: Floats  # [N, K] each candidate's outcome, higher is better: 1 for a success, or minus the cost
+    cost: Floats  # [N, K] `cost`, or else the realised distance to the goal, or else 1 for a failure
     mask: NDArray[np.bool_]  # [N, K]
-    group: NDArray[np.intp]  # [N], from 0
-    dropped: int  # episodes that left nothing to choose
+    rows: NDArray[np.intp]  # [N] each episode's row in the source
+    dropped: int  # episodes that were left out, as they had fewer than two real candidates
+    base_scores: np.ndarray  # [N, K] the planner's own costs, in float64
+    baseline: Literal["base_scores", "distance", "random"]  # where they come from; for a random pick they are all 0
+    cost_is_distance: bool  # the source has no `cost`, and `cost` is the realised distance
+    group: NDArray[np.intp] | None = None  # [N] the user's groups, as indices into `group_names`
+    group_names: tuple[str, ...] = ()
+    is_test: NDArray[np.bool_] | None = None  # [N] the user's own split
+    feature_names: tuple[str, ...] = ()
     predicted: np.ndarray | None = None
     realised: np.ndarray | None = None
     goal: np.ndarray | None = None
     features: np.ndarray | None = None
-    base_scores: np.ndarray | None = None
 
 
-def read_log(source: Source, fewest: int, objective: Outcome | None = None, needs: tuple[str, ...] = ()) -> Log:
-    """From a file, a folder or a dict of arrays. `objective` chooses where there are both labels. Raises `BadLog`."""
+def read_log(source: Source, fewest: int, objective: Outcome | None = None) -> Log:
+    """Read and check the episodes in a file, a folder or a dict of arrays.
+
+    `fewest` is the least number of episodes to accept. `objective` chooses the label where the source has both `cost`
+    and `success`. Raises `BadLog`, whose message names the array at fault.
+    """
     given = (
         {name: source[name] for name in wanted(source)} if isinstance(source, Mapping) else read_arrays(Path(source))
     )
     spelling = _spellings(given)
-    _check_present(spelling, needs)
+    _check_present(spelling)
     arrays = {name: _as_array(given[spelt], spelt) for name, spelt in spelling.items()}
     episodes, candidates = _check_shapes(arrays, spelling)
+    labels = {name: arrays.pop(name) for name in LABELS if name in arrays}
     mask = np.ones((episodes, candidates), bool)
     if "mask" in arrays:
         mask = _as_flags(arrays.pop("mask"), spelling["mask"], mask)
-    kept, group = mask.sum(1) >= 2, arrays.pop("group", np.arange(episodes))
+    kept = mask.sum(1) >= 2
     mask = mask & kept[:, None]
     if kept.sum() < fewest:
         first = next(iter(spelling.values()))
@@ -72,27 +73,58 @@ def read_log(source: Source, fewest: int, objective: Outcome | None = None, need
         arrays["success"] = _as_flags(arrays["success"], "success", mask)
     rows = slice(None) if kept.all() else kept
     arrays = {name: _as_numbers(array, spelling[name], mask)[rows] for name, array in arrays.items()}
+    mask = mask[rows]
     objective, values, cost = _outcomes(arrays, objective)
+    baseline, base_scores = _baseline(arrays, mask)
+    group, group_names = as_groups(labels["group"], kept, spelling["group"]) if "group" in labels else (None, ())
     return Log(
         objective=objective,
-        values=values * mask[rows],
-        cost=cost * mask[rows],
-        mask=mask[rows],
-        group=_as_groups(group[rows], spelling.get("group", "group")),
+        values=values * mask,
+        cost=cost * mask,
+        mask=mask,
+        rows=np.flatnonzero(kept),
         dropped=int((~kept).sum()),
-        **{name: array for name, array in arrays.items() if name not in ("cost", "success")},
+        base_scores=base_scores,
+        baseline=baseline,
+        cost_is_distance="realised" in arrays and "cost" not in arrays,
+        group=group,
+        group_names=group_names,
+        is_test=as_split(labels["split"][rows]) if "split" in labels else None,
+        feature_names=as_feature_names(labels["feature_names"]) if "feature_names" in labels else (),
+        predicted=arrays.get("predicted") if "goal" in arrays else None,
+        realised=arrays.get("realised"),
+        goal=arrays.get("goal"),
+        features=arrays.get("features"),
     )
 
 
+def centred(array: np.ndarray, mask: NDArray[np.bool_]) -> np.ndarray:
+    """Return `array` [N, K] or [N, K, F] less each episode's mean over its real candidates. Padding becomes 0."""
+    mask = mask.reshape(mask.shape + (1,) * (array.ndim - 2))
+    return (array - (array * mask).sum(1, keepdims=True) / mask.sum(1, keepdims=True, dtype=np.float32)) * mask
+
+
+def real_means(array: np.ndarray, mask: NDArray[np.bool_]) -> np.ndarray:
+    """Return the mean [N, F] of `array` [N, K, F] over each episode's real candidates."""
+    real = mask.astype(array.dtype)
+    return (real[:, None] @ array)[:, 0] / real.sum(1, keepdims=True)
+
+
+def varies(array: np.ndarray, mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return, for each episode, whether its real candidates differ in `array` [N, K]."""
+    return array.max(1, where=mask, initial=-np.inf) > array.min(1, where=mask, initial=np.inf)
+
+
 def chunks(rows: NDArray[np.intp], array: np.ndarray) -> Iterator[NDArray[np.intp]]:
-    """`rows` of `array`, a few at a time, so that working memory does not grow with the log."""
+    """Yield `rows` a few at a time, so that a copy of those rows of `array` is small however long the log is."""
     step = max(1, CHUNK_NUMBERS // array[0].size)
     return (rows[start : start + step] for start in range(0, len(rows), step))
 
 
-def distances(ends: np.ndarray, goal: np.ndarray) -> Floats:
+def distances(ends: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    """Return the distance [N, K] of each of `ends` [N, K, D] from its `goal` [N, D], in their own precision."""
     parts = [np.linalg.norm(ends[rows] - goal[rows, None], axis=-1) for rows in chunks(np.arange(len(ends)), ends)]
-    return np.concatenate(parts, dtype=np.float32)
+    return np.concatenate(parts)
 
 
 def _spellings(given: Mapping[str, object]) -> dict[str, str]:
@@ -103,19 +135,18 @@ def _spellings(given: Mapping[str, object]) -> dict[str, str]:
     return {name: spelling[name] for name in AXES if name in spelling}
 
 
-def _check_present(spelling: Mapping[str, str], needs: tuple[str, ...]) -> None:
+def _check_present(spelling: Mapping[str, str]) -> None:
     names = set(spelling)
-    if not needs:
-        needs = ("features",) if "features" in names or not names & {"predicted", "realised"} else ("predicted", "goal")
-        if not names & {"cost", "success"}:
-            needs += ("realised", "goal") if names & {"predicted", "realised"} else ("cost` or `success",)
-        advice = "Give `predicted`, `realised` and `goal`; or `features`, with `cost` or `success`."
-    else:
-        advice = "This needs " + ", ".join(f"`{name}` [{', '.join(AXES[name])}]" for name in needs) + "."
+    needs = ["features"] if "features" in names or not names & {"predicted", "realised"} else ["predicted", "goal"]
+    if not names & {"cost", "success"}:
+        needs += ["realised", "goal"] if names & {"predicted", "realised"} else ["cost` or `success"]
+    advice = "Give `predicted`, `realised` and `goal`; or `features`, with `cost` or `success`."
     if missing := [name for name in needs if name not in names]:
         raise BadLog(f"`{missing[0]}` is missing; there are only {', '.join(spelling.values())}. {advice}")
     if "realised" in names and "goal" not in names:
         raise BadLog("`goal` is missing, and `realised` means nothing without it.")
+    if "feature_names" in names and "features" not in names:
+        raise BadLog("There are `feature_names` but no `features`. Give both, or neither.")
 
 
 def _as_array(given: ArrayLike, name: str) -> np.ndarray:
@@ -123,8 +154,11 @@ def _as_array(given: ArrayLike, name: str) -> np.ndarray:
         array = np.asarray(given)
     except (ValueError, TypeError, RuntimeError) as error:
         raise BadLog(f"`{name}` is not an array ({error!s:.150}).") from None
-    if array.dtype.kind not in ("biufUS" if SYNONYMS.get(name, name) == "group" else "biuf"):
-        raise BadLog(f"`{name}` holds {array.dtype}, and must hold real numbers.")
+    is_label = SYNONYMS.get(name, name) in LABELS
+    if is_label and array.dtype.kind == "O" and all(isinstance(each, str) for each in array.flat):
+        return array.astype(str)  # as a data frame holds its text
+    if array.dtype.kind not in ("biufUS" if is_label else "biuf"):
+        raise BadLog(f"`{name}` holds {array.dtype}, and must hold {'text or ' if is_label else ''}real numbers.")
     return array
 
 
@@ -151,8 +185,8 @@ def _as_flags(array: np.ndarray, name: str, mask: NDArray[np.bool_]) -> NDArray[
 
 
 def _as_numbers(array: np.ndarray, name: str, mask: NDArray[np.bool_]) -> np.ndarray:
-    """float64 is kept, so that small errors far from the origin survive until they are subtracted."""
-    array = array.astype(np.float64 if array.dtype.itemsize >= 8 else np.float32, copy=False)
+    """Keep float64, so that small differences between large numbers survive until they are subtracted."""
+    array = array.astype(np.float64 if array.dtype.itemsize >= 8 or name == "base_scores" else np.float32, copy=False)
     if not mask.all():
         real = mask.any(1, keepdims=True) if name == "goal" else mask.reshape(mask.shape + (1,) * (array.ndim - 2))
         array = np.where(real, array, 0)
@@ -170,16 +204,14 @@ def _refuse_any(wrong: NDArray[np.bool_], array: np.ndarray, name: str, advice: 
         raise BadLog(f"`{name}` holds {value} at {first}{more}. {advice}.")
 
 
-def _as_groups(labels: np.ndarray, name: str) -> NDArray[np.intp]:
-    if labels.dtype.kind == "f":
-        _refuse_any(~np.isfinite(labels), labels, name, "Each episode needs a group")
-    distinct, group = np.unique(labels, return_inverse=True)
-    if len(distinct) < FEWEST_GROUPS:
-        raise BadLog(
-            f"`{name}` has {len(distinct)} different values, and at least {FEWEST_GROUPS} are needed to hold some out. "
-            "Group only the episodes that depend on one another, such as the steps of one run."
-        )
-    return group
+def _baseline(
+    arrays: Mapping[str, np.ndarray], mask: NDArray[np.bool_]
+) -> tuple[Literal["base_scores", "distance", "random"], np.ndarray]:
+    if "base_scores" in arrays:
+        return "base_scores", arrays["base_scores"]
+    if "predicted" in arrays and "goal" in arrays:
+        return "distance", distances(arrays["predicted"], arrays["goal"]).astype(float) * mask
+    return "random", np.zeros(mask.shape)
 
 
 def _outcomes(arrays: Mapping[str, np.ndarray], objective: Outcome | None) -> tuple[Outcome, Floats, Floats]:
@@ -189,7 +221,8 @@ def _outcomes(arrays: Mapping[str, np.ndarray], objective: Outcome | None) -> tu
     if objective not in arrays and not (objective == "cost" and "realised" in arrays):
         raise BadLog(f"The objective is to be {objective}, but there is no `{objective}`.")
     if "cost" in arrays:
-        cost = arrays["cost"].astype(np.float32)
+        cost = arrays["cost"]
     else:
         cost = distances(arrays["realised"], arrays["goal"]) if "realised" in arrays else 1 - arrays["success"]
+    cost = cost.astype(np.float32)
     return objective, arrays["success"] if objective == "success" else -cost, cost

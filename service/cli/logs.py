@@ -1,4 +1,4 @@
-"""`diagnose` and `bed`: what a planner's own logged episodes are good for."""
+"""The commands `diagnose`, `bed add` and `bed remove`, which work on a planner's own logged episodes."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,12 +14,14 @@ from service.cli.options import AsJson, DataFolder, writable
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from beds.diagnosis import Diagnosis, Figure
+    from beds.diagnosis import Diagnosis
+    from beds.figures import Interval
 
-LogFile = Annotated[Path, Argument(exists=True, help="The episodes, as npz or safetensors.")]
+LogFile = Annotated[Path, Argument(exists=True, help="The episodes: an npz or safetensors file, or a D-JEPA folder.")]
 BedName = Annotated[str, Argument(help="Lower-case letters, digits, - and _.")]
 Objective = Annotated[
-    Literal["cost", "success"] | None, Option(help="Which to go by, if the file has both `cost` and `success`.")
+    Literal["cost", "success"] | None,
+    Option(help="The label to judge picks on, if the file has both `cost` and `success`."),
 ]
 
 bed = Typer(name="bed", help="Make beds of your own planner's logged episodes.", no_args_is_help=True)
@@ -29,16 +31,16 @@ def diagnose(
     file: LogFile,
     objective: Objective = None,
     plot: Annotated[
-        Path | None, Option(dir_okay=False, callback=writable, help="Draw it too, to this png, svg or pdf file.")
+        Path | None, Option(dir_okay=False, callback=writable, help="Also draw it, in this png, svg or pdf file.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Would re-ranking help your planner? Reads `predicted`, `realised` and `goal`."""
+    """Say whether re-ranking would beat your planner's own pick, from its logged episodes."""
     from beds import diagnosis
-    from resolvent.errors import BadLog
+    from resolvent.errors import UsageError
     from service.cli.terminal import note, show, show_json
 
-    with exiting(ExitStatus.WRONG_CALL, BadLog):
+    with exiting(ExitStatus.WRONG_CALL, UsageError):
         found = diagnosis.diagnose(file, objective)
     if as_json:
         show_json(found.model_dump())
@@ -57,12 +59,21 @@ def diagnose(
 @bed.command()
 def add(
     name: BedName,
-    file: Annotated[Path, Argument(exists=True, help="An npz or safetensors file, or a folder as D-JEPA's are.")],
+    file: LogFile,
     objective: Objective = None,
     budget: Annotated[
-        int | None, Option(help="The numbers that a ranker may hold. Default: 70,000, and 128 a feature.")
+        int | None, Option(help="How many numbers a ranker may hold. Default: 70,000, plus 128 a feature.")
     ] = None,
-    replace: Annotated[bool, Option("--replace", help="Replace a bed of this name, and start a new board.")] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Replace the bed of this name. Its episodes keep their sides of the split.")
+    ] = False,
+    public_training: Annotated[
+        bool,
+        Option(
+            "--public-training",
+            help="Let a server's submitters download their trained weights, which can hold the whole training set.",
+        ),
+    ] = False,
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
@@ -72,7 +83,7 @@ def add(
     from service.cli.terminal import note
 
     with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, BadLog):
-        added, notes = logged_beds.add_bed(settings, name, file, objective, budget, replace)
+        added, notes = logged_beds.add_bed(settings, name, file, objective, budget, replace, public_training)
     show_beds([added], settings, as_json)
     for each in [*notes, f"Added. Grade on it with --bed {name}."]:
         note(each)
@@ -91,42 +102,44 @@ def remove(name: BedName, data: DataFolder = None) -> None:
 
 
 def _describe(found: "Diagnosis") -> Iterator["RenderableType"]:
+    from beds.diagnosis.advice import BASELINES, CORRECTIONS
     from service.cli.report import gauge, section
     from service.cli.terminal import columns, line
 
-    def spelt(figure: "Figure", form: str = ".3g") -> tuple[str, str]:
+    def spelt(figure: "Interval", form: str = ".3g") -> tuple[str, str]:
         return f"{figure.value:{form}}", f"{figure.low:{form}} to {figure.high:{form}}"
 
-    left_out = f"; {found.dropped:,} more had no choice to make" if found.dropped else ""
-    yield line(
-        f"{found.episodes:,} episodes of {found.candidates} candidates, in {found.dimensions} dimensions{left_out}"
-    )
-    ratio = "" if found.shared_to_spread is None else f"{found.shared_to_spread:.3g} times the spread"
-    yield from section(
-        "Error",
-        "realised minus predicted endpoint, with 95% intervals",
-        columns(
-            ("shared fraction", *spelt(found.shared_fraction, ".3f"), gauge(found.shared_fraction.value)),
-            ("whole error", f"{found.error:.3g}", "", "root mean square, as are the next two"),
-            ("shared error", f"{found.shared_error:.3g}", "", ratio),
-            ("spread", f"{found.spread:.3g}", "", "of the predictions about their centre"),
-        ),
-    )
-    yield from section(
-        "The distance pick",
-        "the candidate that is predicted nearest the goal",
-        columns(
-            ("hit", *spelt(found.hit, ".3f"), "how often it turns out nearest"),
-            ("regret", *spelt(found.regret), "how much farther it ends than the best candidate"),
-        ),
-    )
+    size = f"{found.episodes:,} episodes of {found.candidates} candidates"
+    size += f", in {found.dimensions} dimensions" if found.dimensions else ""
+    size += f" and {found.groups:,} groups" if found.groups < found.episodes else ""
+    yield line(size + (f"; {found.dropped:,} more had fewer than two candidates" if found.dropped else ""))
+    if found.shared_fraction:
+        ratio = "" if found.shared_to_spread is None else f"{found.shared_to_spread:.3g} times the spread"
+        yield from section(
+            "Error",
+            "realised minus predicted endpoint, with 95% intervals",
+            columns(
+                ("shared fraction", *spelt(found.shared_fraction, ".3f"), gauge(found.shared_fraction.value)),
+                ("whole error", f"{found.error:.3g}", "", "root mean square, as are the next two"),
+                ("shared error", f"{found.shared_error:.3g}", "", ratio),
+                ("spread", f"{found.spread:.3g}", "", "of the predictions about their centre"),
+            ),
+        )
+    picks = [("regret", *spelt(found.regret), "how much more it costs than the best candidate")]
+    if found.hit:
+        picks.insert(0, ("hit", *spelt(found.hit, ".3f"), "how often it turns out best"))
+    if found.no_choice:
+        picks.append(("no choice", f"{found.no_choice:,}", "", "episodes with nothing to choose, left out of hit"))
+    name, meaning = BASELINES[found.baseline]
+    yield from section(name[0].upper() + name[1:], meaning, columns(*picks))
+    gains = [(each.name, *spelt(each.gain, "+.3g"), CORRECTIONS[each.name]) for each in found.corrections]
+    if found.direct_gain != found.gain:
+        gains.append(("direct gain", *spelt(found.direct_gain, "+.3g"), "the first, judged on the two picks alone"))
     yield from section(
         "Re-ranking",
-        f"the gain in {found.objective} on held-out episodes; it changes {found.changed:.0%} of the picks",
-        columns(
-            ("gain", *spelt(found.gain, "+.3g"), "judged on all the promising candidates"),
-            ("direct gain", *spelt(found.direct_gain, "+.3g"), "judged on the two picks alone, which is noisier"),
-        ),
+        f"the gain in {found.objective} on held-out episodes; the first changes {found.changed:.0%} of the picks",
+        columns(*gains),
     )
-    yield ""
-    yield line(found.recommendation, "bold")
+    for each in found.notes:
+        yield from ("", line(each))
+    yield from ("", line(found.recommendation, "bold"))

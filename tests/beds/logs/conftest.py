@@ -15,3 +15,16 @@ def endpoints():
         return {"predicted": predicted, "realised": realised, "goal": goal}
 
     return draw
+
+
+@pytest.fixture
+def numbered():
+    """A log whose first feature is each episode's row, so that a bed shows where every episode went."""
+
+    def draw(episodes=300, objective="cost"):
+        features, base, luck = (np.random.default_rng(seed).normal(size=(episodes, 3, 3)) for seed in range(3))
+        cost = base[..., 0] + features[..., 1] + luck[..., 0]
+        features[..., 0] = np.arange(episodes)[:, None]
+        return {"features": features, "base_scores": base[..., 0], objective: cost if objective == "cost" else cost < 0}
+
+    return draw

@@ -5,6 +5,7 @@ from beds.diagnosis import diagnose
 from beds.dial import Dial, Problems
 from beds.dial import world as dial_world
 from beds.shift import Shift
+from benchmarks.diagnosis import NO_GAIN, REAL_GAIN, diagnosis_rates
 
 
 def shift_log(share, episodes=4000, seed=0):
@@ -87,3 +88,62 @@ def test_a_perfect_model_and_a_collapsed_one_get_an_answer(endpoints):
     assert "already picks the best" in diagnose(log | {"realised": log["predicted"]}).recommendation
     collapsed = diagnose(log | {"predicted": np.zeros_like(log["predicted"])})
     assert (collapsed.shared_to_spread, collapsed.rerank) == (None, False)
+
+
+def test_the_baseline_is_the_planners_own_pick(endpoints):
+    rng, log = np.random.default_rng(1), endpoints(1500, 16, 2)
+    effort = rng.exponential(size=(1500, 16))
+
+    def diagnosed(bias):
+        realised = log["predicted"] + bias + 0.15 * rng.normal(size=(1500, 16, 2))
+        cost, own = (
+            np.linalg.norm(ends - log["goal"][:, None], axis=-1) + effort for ends in (realised, log["predicted"])
+        )
+        found = diagnose(log | {"realised": realised, "cost": cost, "base_scores": own})
+        assert found.regret.value == pytest.approx((cost[np.arange(1500), own.argmin(1)] - cost.min(1)).mean(), 1e-4)
+        return found
+
+    assert diagnosed(0).recommendation.startswith("Keep the planner's own pick")
+    biased = diagnosed(0.4)
+    assert biased.rerank
+    assert 0.5 * biased.regret.value < biased.gain.value < biased.regret.value
+
+
+def test_a_reward_given_as_base_scores_is_named_and_not_taken_for_a_gain(endpoints):
+    log = endpoints()
+    found = diagnose(log | {"base_scores": -np.linalg.norm(log["predicted"] - log["goal"][:, None], axis=-1)})
+    assert (found.rerank, "probably a reward" in found.recommendation) == (False, True)
+
+
+def test_episodes_with_nothing_to_choose_are_counted_apart(endpoints):
+    log = endpoints(1000)
+    rest = diagnose({name: each[600:] for name, each in log.items()})
+    log["realised"][:600] = log["goal"][:600, None] + 0.01
+    found = diagnose(log)
+    assert (found.no_choice, found.groups, found.hit) == (600, 1000, rest.hit)
+
+
+def test_the_last_digits_of_the_base_scores_make_the_pick(numbered):
+    log = numbered()
+    places = log["base_scores"].argsort(1).argsort(1)
+    plain, fine = (diagnose(log | {"base_scores": each}) for each in (places, 1e9 + places * 2.0**-23))
+    assert (fine.hit, fine.gain.value) == (plain.hit, pytest.approx(plain.gain.value))
+
+
+@pytest.mark.parametrize("name", REAL_GAIN)
+def test_real_gains_are_found_whether_linear_or_not(name):
+    assert diagnose(REAL_GAIN[name](np.random.default_rng(0), False)).rerank
+
+
+def test_advice_to_keep_the_pick_names_only_what_was_tried(endpoints):
+    log = endpoints()
+    plain, described = diagnose(log), diagnose(log | {"features": np.abs(log["predicted"])})
+    assert {each.name for each in plain.corrections} == {"endpoints", "trees"}
+    assert ("linear model" in plain.recommendation, "linear model" in described.recommendation) == (False, True)
+
+
+@pytest.mark.parametrize("name", ["20 runs, no group", "repeated starts"])
+def test_dependence_that_was_not_declared_does_not_pass_for_a_gain(name):
+    rates = next(diagnosis_rates(8, {name: NO_GAIN[name]}))
+    assert (rates.advised, rates.refused) == (0, 0)
+    assert np.mean(list(rates.covered.values())) > 0.8

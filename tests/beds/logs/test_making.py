@@ -4,10 +4,11 @@ import torch
 
 from beds.logs.build import make_bed
 from beds.logs.file_store import store_bed
+from beds.ordering import ranks
 from beds.registry import find_bed
 from cheats.void_beds import sound
 from graders.summary import reference_baselines
-from resolvent import endpoint_features
+from resolvent import endpoint_features, scaled_rank, with_base
 from resolvent.errors import BadLog, UnknownBed, VoidBed
 
 
@@ -46,6 +47,62 @@ def test_without_base_scores_the_floor_is_a_random_pick(added):
     del log["base_scores"]
     scale = reference_baselines(added(log), None)
     np.testing.assert_allclose(scale.floor, scale.blind)
+
+
+def test_with_features_and_endpoints_the_floor_is_the_predicted_distance(added, endpoints):
+    log = endpoints()
+    bed = added(log | {"features": log["predicted"] - log["goal"][:, None]})
+    features = bed.training_set(None).features
+    np.testing.assert_allclose(bed.distance(features), np.linalg.norm(features[..., :3], axis=-1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("offset", [1e9, -1e9, 0.1])
+def test_base_scores_that_differ_only_in_their_last_digits_keep_their_order(added, offset):
+    log = sound() | {"mask": np.arange(8) < np.arange(600)[:, None] % 7 + 2}
+    places = log["base_scores"].argsort(1).argsort(1) // 2  # with ties, which must stay ties
+    plain = reference_baselines(added(log | {"base_scores": places}), None)
+    fine = reference_baselines(added(log | {"base_scores": offset + places * np.spacing(abs(offset))}), None)
+    assert fine.bounds.floor == plain.bounds.floor
+    np.testing.assert_array_equal(fine.exam.features[..., -1], plain.exam.features[..., -1])
+    np.testing.assert_array_equal(ranks(fine.exam.features[..., -2], fine.exam.mask), fine.exam.features[..., -1])
+
+
+def test_with_base_moves_no_cost_that_float32_tells_apart():
+    base = torch.tensor([[3.5, -torch.inf, 0.0, -2.25, torch.inf, 3.5, 1e-3]], dtype=torch.float64)
+    assert torch.equal(with_base(torch.zeros(1, 7, 1), base)[..., 1], base.float())
+
+
+def test_numpy_and_torch_rank_ties_and_padding_alike():
+    rng = np.random.default_rng(0)
+    costs, mask = rng.integers(4, size=(200, 7)).astype(np.float32), rng.random((200, 7)) < 0.7
+    np.testing.assert_array_equal(ranks(costs), scaled_rank(torch.tensor(costs)))
+    np.testing.assert_array_equal(ranks(costs, mask), scaled_rank(torch.tensor(costs), torch.tensor(mask)))
+
+
+def test_a_base_score_that_is_worse_than_chance_is_called_a_reward():
+    log = sound()
+    assert not any("reward" in note for note in make_bed("mine", log).notes)
+    assert any(
+        "probably a reward" in note for note in make_bed("mine", log | {"base_scores": -log["base_scores"]}).notes
+    )
+
+
+@pytest.mark.parametrize("noise", [0.05, 1])
+@pytest.mark.parametrize("sees_state", [True, False])
+def test_a_fixed_grid_of_actions_is_an_ordinary_log(added, noise, sees_state):
+    rng, grid = np.random.default_rng(0), np.stack(np.meshgrid(*[np.linspace(-1, 1, 5)] * 2), -1).reshape(1, 25, 2)
+    state = 0.4 * rng.normal(size=(400, 1, 2))
+    cost = np.linalg.norm(grid - state, axis=-1) + noise * rng.normal(size=(400, 25))
+    log = {"features": grid + np.zeros_like(state), "cost": cost}
+    if sees_state:
+        log |= {"features": grid + state, "base_scores": np.linalg.norm(grid - state - 0.9, axis=-1)}
+    bed = added(log)
+    assert bed.terms.training_episodes + bed.terms.test_episodes == 400
+
+
+def test_the_users_feature_names_are_the_beds(added):
+    names = ["x", "y", "angle (rad)", "größe", "reach", "slip"]
+    assert added(sound() | {"feature_names": names}).features == (*names, "base_score", "base_rank")
 
 
 def test_a_ranker_is_shown_the_features_that_the_planner_adapters_give_it(added, endpoints):
@@ -96,7 +153,8 @@ def test_copies_pass_within_one_group_and_a_stray_one_is_moved_into_its_original
 
 def test_many_small_episodes_are_not_taken_for_copies(added, endpoints):
     log = endpoints(20_000, 2, 1)
-    assert added({name: each - log["goal"].reshape(-1, *[1] * (each.ndim - 1)) for name, each in log.items()})
+    bed = added({name: each - log["goal"].reshape(-1, *[1] * (each.ndim - 1)) for name, each in log.items()})
+    assert bed.draw_exam(8192, None, None).group.max() > 0.98 * bed.terms.test_episodes
 
 
 def test_predictions_that_are_the_outcomes_are_refused(added, endpoints):

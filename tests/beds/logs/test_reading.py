@@ -1,3 +1,7 @@
+import io
+import json
+import zipfile
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -67,6 +71,12 @@ def test_labels_and_masks_may_be_of_any_type(kind):
         (lambda log: {"mask": np.eye(400, 6, dtype=bool)}, "of which 0 have two real candidates"),
         (lambda log: {"groups": np.arange(400)}, "an array 'groups', and none called `group`"),
         (lambda log: {"group": np.arange(400) % 3}, "`group` has 3 different values"),
+        (lambda log: {"split": np.arange(400) % 3}, "`split` holds '2'"),
+        (lambda log: {"feature_names": np.array(["a"])}, "`feature_names` but no `features`"),
+        (lambda log: {"features": log["predicted"], "feature_names": ["a", "b"]}, "`features` has F = 3"),
+        (lambda log: {"features": log["predicted"], "feature_names": ["a", "b", "a"]}, "holds 'a' 2 times"),
+        (lambda log: {"features": log["predicted"], "feature_names": ["a", "b", "base_rank"]}, "every bed adds"),
+        (lambda log: {"features": log["predicted"], "feature_names": ["a", "b", "\x1b[2J"]}, "printable"),
         (lambda log: {"success": np.full((400, 6), -1)}, r"`success` holds -1 at \[0, 0\]"),
         (lambda log: {"success": np.ones((400, 6)), "cost": np.ones((400, 6))}, "both `cost` and `success`"),
     ],
@@ -99,6 +109,46 @@ def test_other_kinds_of_file_and_oversized_ones_are_refused(endpoints, tmp_path,
     }.items():
         with pytest.raises(BadLog, match=says):
             read_log(tmp_path / name, 50)
+
+
+@pytest.mark.parametrize("shape", [(10**30, 4, 2), (2**40, 2**40, 2), (10**9, 60, 2), (-1, 4, 2), (True, 4, 2)])
+@pytest.mark.parametrize("kind", ["<f8", "<U0", "|V8", "<M8[s]"])
+def test_an_npz_with_an_impossible_header_is_refused(shape, kind, tmp_path):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": kind, "fortran_order": False, "shape": shape})
+    with zipfile.ZipFile(tmp_path / "log.npz", "w") as archive:
+        archive.writestr("features.npy", header.getvalue())
+        archive.writestr("cost.npy", header.getvalue())
+    with pytest.raises(BadLog, match="`features`"):
+        read_log(tmp_path / "log.npz", 50)
+
+
+@pytest.mark.parametrize(("kind", "shape"), [("F32", [0, 2**63, 2]), ("F32", [0] * 100), ("F4", [0]), ("F6_E2M3", [0])])
+def test_a_safetensors_file_with_an_impossible_header_is_refused(kind, shape, tmp_path):
+    header = json.dumps({"features": {"dtype": kind, "shape": shape, "data_offsets": [0, 0]}}).encode()
+    (tmp_path / "log").write_bytes(len(header).to_bytes(8, "little") + header)
+    with pytest.raises(BadLog, match="not a whole npz or safetensors"):
+        read_log(tmp_path / "log", 50)
+
+
+def test_a_release_folder_is_grouped_by_its_base_ids_where_it_has_them(tmp_path):
+    starts = np.arange(140)
+    np.savez(tmp_path / "inputs.npz", features=np.ones((140, 3, 2)), start_ids=starts)
+    np.savez(tmp_path / "labels.npz", success=np.ones((140, 3)), start_ids=starts, base_ids=starts // 7)
+    np.testing.assert_array_equal(read_log(tmp_path, 50).group, starts // 7)
+
+
+@pytest.mark.parametrize(
+    ("words", "held_out"),
+    [
+        (["train", "Test ", "val"], [False, True, False]),
+        ([b"training", b"validation", b"training"], [False, True, False]),
+        ([0.0, 1.0, 1.0], [False, True, True]),
+        ([True, False, False], [True, False, False]),
+    ],
+)
+def test_a_split_may_be_words_or_flags(words, held_out, endpoints):
+    assert read_log(endpoints(60) | {"split": words * 20}, 50).is_test.tolist() == held_out * 20
 
 
 @settings(max_examples=200)

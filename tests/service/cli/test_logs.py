@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from beds.registry import find_bed
 from cheats.void_beds import follows_position, sound
 
 
@@ -38,13 +39,30 @@ def test_a_bed_is_added_graded_on_replaced_and_removed(daedalus, log, tmp_path):
     assert daedalus("check", "ranker", "--json").json["code"] == "unknown_bed"
 
 
+def test_a_log_of_features_alone_is_diagnosed_and_drawn(daedalus, tmp_path):
+    np.savez(tmp_path / "features.npz", **sound())
+    shown = daedalus("diagnose", "features.npz", "--plot", "plot.svg").out
+    assert ("The planner's own pick" in shown, "Re-rank." in shown, "shared fraction" in shown) == (True, True, False)
+    assert "<svg" in (tmp_path / "plot.svg").read_text()
+
+
+def test_a_bed_is_private_unless_its_training_set_is_declared_public(daedalus, log, tmp_path):
+    daedalus("bed", "add", "mine", log)
+    private = find_bed("mine", tmp_path / "data")
+    replaced = daedalus("bed", "add", "mine", log, "--replace", "--public-training")
+    public = find_bed("mine", tmp_path / "data")
+    assert (private.private, public.private, public.digest) == (True, False, private.digest)
+    assert "900 of the 900 episodes" in replaced.err
+
+
 def test_what_cannot_be_used_is_a_wrong_call_that_names_the_cause(daedalus, log, tmp_path):
     np.savez(tmp_path / "void.npz", **follows_position(sound()))
+    np.savez(tmp_path / "bare.npz", realised=np.ones((60, 2, 2)))
     for call, says in (
         (("bed", "add", "mine", "void.npz"), "follows list position"),
         (("bed", "add", "shift", log), "simulated bed"),
         (("bed", "remove", "../data"), "no logged bed"),
-        (("diagnose", "void.npz"), "`predicted` is missing"),
+        (("diagnose", "bare.npz"), "`predicted` is missing"),
         (("diagnose", log, "--plot", "plot.bmp"), "'bmp' is not supported"),
     ):
         ended = daedalus(*call)
