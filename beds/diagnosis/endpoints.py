@@ -15,7 +15,7 @@ from beds.diagnosis.folds import FOLDS, Rows, spread_over
 from beds.diagnosis.ridge import Moments
 from beds.logs.log import Log, centred, chunks, distances, real_means
 
-SAMPLE_NUMBERS = 500_000  # of the training endpoints: enough for the few parameters that are fitted last
+SAMPLE_NUMBERS = 200_000  # of the training endpoints: enough for the few parameters that are fitted last
 
 
 @dataclass(frozen=True)

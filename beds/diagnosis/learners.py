@@ -114,6 +114,8 @@ def fit_trees(log: Log, fold: Rows, inputs: Inputs, targets: list[Targets]) -> l
     real = log.mask[some]
     episode = some[np.nonzero(real)[0]]
     whole = lightgbm.Dataset(inputs(log, some)[real], params=TREES | QUIET).construct()
+    if not any(whole.feature_num_bin(column) for column in range(width)):  # LightGBM refuses inputs that never vary
+        return [partial(target.scores, change=np.zeros(1)) for target in targets]
 
     def score(target: Targets, trees: lightgbm.Booster, log: Log, rows: Rows) -> np.ndarray:
         change = trees.predict(inputs(log, rows).reshape(-1, width), num_threads=1)

@@ -123,8 +123,8 @@ def chunks(rows: NDArray[np.intp], array: np.ndarray) -> Iterator[NDArray[np.int
 
 def distances(ends: np.ndarray, goal: np.ndarray) -> np.ndarray:
     """Return the distance [N, K] of each of `ends` [N, K, D] from its `goal` [N, D], in their own precision."""
-    parts = [np.linalg.norm(ends[rows] - goal[rows, None], axis=-1) for rows in chunks(np.arange(len(ends)), ends)]
-    return np.concatenate(parts)
+    offsets = (ends[rows] - goal[rows, None] for rows in chunks(np.arange(len(ends)), ends))
+    return np.sqrt(np.concatenate([np.einsum("nkd,nkd->nk", each, each) for each in offsets]))
 
 
 def _spellings(given: Mapping[str, object]) -> dict[str, str]:

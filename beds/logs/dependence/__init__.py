@@ -15,7 +15,7 @@ from beds.logs.dependence.copies import components, find_originals
 from beds.logs.dependence.runs import cut_into_runs, find_period, find_persistence
 from beds.logs.dependence.summaries import Description, Summary, group_sums
 from beds.logs.labels import FEWEST_GROUPS
-from beds.logs.log import Log, centred
+from beds.logs.log import Log, centred, varies
 from resolvent.errors import BadLog
 
 TO_GROUP, TO_REFUSE = 1e-3, 1e-6  # p-values. Needless groups cost a little power, and a needless refusal costs more
@@ -41,6 +41,8 @@ def find_groups(log: Log) -> Grouping:
     episodes, original = np.arange(len(log.mask)), find_originals(log)
     if len(np.unique(original)) < FEWEST_GROUPS:  # a fixed menu of candidates, which says nothing about dependence
         original = episodes
+    at_rest = (np.bincount(original)[original] > COMMON * len(episodes)) & ~varies(log.values, log.mask)
+    original = np.where(at_rest, episodes, original)
     given = episodes if log.group is None else log.group
     group = components(given, given[original], given.max() + 1)[given]
     causes = ["some episodes repeat another's candidates"] if group.max() < given.max() else []

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from beds.logs.dependence.summaries import standardised
 
-ANCHORS = 256  # the points whose distances to all others are counted
+ANCHORS, MOST_POINTS = 256, 65_536  # the distances that are counted run from each anchor to each of these points
 RADII = 1e-5 * 1.1 ** np.arange(150)  # in standard deviations
 GAP = 3  # steps of `RADII`. Over these, points that are spread along even a line gain 33% more neighbours
 MOST_GROWTH = 0.08
@@ -23,8 +23,8 @@ def find_clusters(columns: np.ndarray) -> list[NDArray[np.intp]]:
 
 def _gaps(points: np.ndarray) -> np.ndarray:
     """Return the radii at which widening a ball around each point takes in hardly any more neighbours."""
-    anchors = points[np.random.default_rng(0).permutation(len(points))[:ANCHORS]]
-    counts = np.zeros(len(RADII))
+    points = points[np.random.default_rng(0).permutation(len(points))[:MOST_POINTS]]
+    anchors, counts = points[:ANCHORS], np.zeros(len(RADII))
     for start in range(0, len(points), CHUNK_POINTS):
         others = points[start : start + CHUNK_POINTS]
         squares = np.square(anchors).sum(1)[:, None] + np.square(others).sum(1) - 2 * anchors @ others.T

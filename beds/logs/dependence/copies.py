@@ -46,5 +46,6 @@ def _signatures(log: Log) -> np.ndarray:
         directions = (rng.standard_normal((len(scale), SIGNATURE)) / scale[:, None] / width**0.5).astype(array.dtype)
         for rows in chunks(np.arange(episodes), array):
             part = array[rows[0] : rows[-1] + 1]
-            phases[rows] += (part.reshape(-1, len(scale)) @ directions).reshape(len(rows), -1, SIGNATURE) % (2 * np.pi)
+            angles = (part.reshape(-1, len(scale)) @ directions).reshape(len(rows), -1, SIGNATURE)
+            phases[rows] += angles if angles.dtype == np.float32 else angles % (2 * np.pi)  # before they are rounded
     return np.einsum("nks,nk->ns", np.sin(phases), log.mask, dtype=float)

@@ -95,4 +95,7 @@ def _spaced_cuts(jumps: np.ndarray, spacing: int) -> NDArray[np.intp]:
 def _lagged(vectors: np.ndarray) -> np.ndarray:
     """Return, for each lag from 0, the sum of the dot products of all the rows that are that far apart."""
     size = next_fast_len(2 * len(vectors), real=True)
-    return irfft(np.square(np.abs(rfft(vectors, size, axis=0))).sum(1), size)[: len(vectors)]
+    power = np.zeros(size // 2 + 1)
+    for column in vectors.T:  # one at a time, to save memory
+        power += np.abs(rfft(column, size)) ** 2
+    return irfft(power, size)[: len(vectors)]

@@ -75,13 +75,15 @@ def test_too_few_runs_are_refused_and_the_remedy_works(run, own_goals, says):
 
 
 def test_an_error_that_wanders_over_the_whole_log_is_refused_or_coarsely_grouped():
+    found = []
     for seed in range(6):
         log = with_shared_errors(ROWS, seed)
         log["realised"] += np.random.default_rng(seed).normal(size=(1000, 1, 4)).cumsum(0)
         try:
-            assert groups(log).max() < 20
+            found.append(groups(log).max() + 1)
         except BadLog:
-            continue
+            found.append(0)
+    assert (min(found), max(found) < 20) == (0, True)
 
 
 def test_a_bed_holds_out_whole_starts_that_it_was_not_told_of():

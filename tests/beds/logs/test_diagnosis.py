@@ -115,9 +115,12 @@ def test_a_reward_given_as_base_scores_is_named_and_not_taken_for_a_gain(endpoin
     assert (found.rerank, "probably a reward" in found.recommendation) == (False, True)
 
 
-def test_episodes_with_nothing_to_choose_are_counted_apart(endpoints):
+@pytest.mark.parametrize("are_identical", [False, True])
+def test_episodes_with_nothing_to_choose_are_counted_apart(endpoints, are_identical):
     log = endpoints(1000)
     rest = diagnose({name: each[600:] for name, each in log.items()})
+    if are_identical:
+        log["predicted"][:600], log["goal"][:600] = 0, 0
     log["realised"][:600] = log["goal"][:600, None] + 0.01
     found = diagnose(log)
     assert (found.no_choice, found.groups, found.hit) == (600, 1000, rest.hit)
@@ -128,6 +131,14 @@ def test_the_last_digits_of_the_base_scores_make_the_pick(numbered):
     places = log["base_scores"].argsort(1).argsort(1)
     plain, fine = (diagnose(log | {"base_scores": each}) for each in (places, 1e9 + places * 2.0**-23))
     assert (fine.hit, fine.gain.value) == (plain.hit, pytest.approx(plain.gain.value))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("label", ["cost", "success"])
+@pytest.mark.parametrize("chance", [0, 0.02, 0.5])
+def test_a_smallest_log_that_tells_nothing_gets_an_answer(label, chance):
+    found = diagnose({"features": np.ones((50, 2, 1)), label: np.random.default_rng(0).random((50, 2)) < chance})
+    assert (found.baseline, found.rerank, found.gain.value, found.hit is None) == ("random", False, 0, not chance)
 
 
 @pytest.mark.parametrize("name", REAL_GAIN)
