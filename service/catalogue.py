@@ -84,10 +84,8 @@ class Catalogue:
         for name, bed in stored_beds(self._settings.data).items():
             if bed.digest in removed:
                 delete_bed(self._settings.data, name)
-        cache, wanted = (
-            Cache(self._settings.cache),
-            {Cache.stem(f"{card.name} episodes", card.digest) for card in cards},
-        )
+        cache = Cache(self._settings.cache)
+        wanted = {cache.stem(f"{card.name} episodes", card.digest) for card in cards}
         for file in list(cache.folder.glob(f"*-episodes-{'?' * 24}*")):
             stem = file.name.partition(".")[0]
             name = stem.rsplit("-", 2)[0]

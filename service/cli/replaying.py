@@ -1,4 +1,4 @@
-"""`replay`: grade a candidate again with a verdict's seed, and see whether the verdict repeats."""
+"""`replay`: grade a submission again with a verdict's seed, and see whether the verdict repeats."""
 
 import json
 import re
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 MAX_VERDICT_BYTES = 16 << 20
 RESULTS = {"outcome", "stopped_at", "code", "score", "counts", "pool"}
 CAUSES = {
-    "candidate": "the candidate's source or manifest",
+    "candidate": "the submission's source or manifest",
     "bed": "the version of the bed",
     "grader": "the version of the grader",
     "limits": "the table of thresholds",
@@ -43,7 +43,7 @@ Differences = dict[str, dict[str, Any]]
 def replay(
     verdict: Annotated[str, Argument(help="A verdict saved with --json, or a submission's id on the server.")],
     path: Annotated[
-        Path | None, Argument(exists=True, help="The candidate. With an id, the default is the server's copy.")
+        Path | None, Argument(exists=True, help="Its folder or archive. With an id, the default is the server's copy.")
     ] = None,
     url: ServerUrl = DEFAULT_URL,
     token: ServerToken = None,
@@ -51,7 +51,7 @@ def replay(
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Grade again here with a verdict's seed, and compare.
+    """Grade a submission again with its verdict's seed, and compare the two verdicts.
 
     Exits with 0 if its figures repeat exactly, and with 1 if not.
     """
@@ -64,12 +64,12 @@ def replay(
     settings = read_settings(GraderSettings, sandbox=sandbox, data=data)
     with exiting(ExitStatus.WRONG_CALL, Rejection):
         before, archive = _find(verdict, path, url, token)
-        candidate = read_source(archive)
+        source = read_source(archive)
     if before.outcome in (None, "error") or before.provenance is None:
         raise CommandError(
             ExitStatus.WRONG_CALL, "That verdict is unfinished, or was never graded: nothing can be replayed."
         )
-    graded = grade_here(settings, candidate, before.bed, before.provenance.seed)
+    graded = grade_here(settings, source, before.bed, before.provenance.seed)
     after = graded.verdict
     if before.ladder and before.score and graded.entry and after.outcome != "error":
         best = before.score.model_copy(update={"value": before.ladder.before})
@@ -88,7 +88,7 @@ def replay(
 
 
 def differences(before: Any, after: Any, name: str = "") -> Differences:
-    """Every value that is not exactly the same, by its dotted name."""
+    """Return every value that is not exactly the same, by its dotted name."""
     if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
         before, after = dict(enumerate(before)), dict(enumerate(after))
     if not (isinstance(before, dict) and isinstance(after, dict)):
@@ -100,20 +100,22 @@ def differences(before: Any, after: Any, name: str = "") -> Differences:
 
 
 def _find(verdict: str, path: Path | None, url: str, token: str | None) -> tuple["Verdict", bytes]:
-    """The verdict, and its candidate's archive."""
+    """Return the verdict, and its submission's archive."""
     if re.fullmatch("[0-9a-f]{20}", verdict.strip()) and not Path(verdict).exists():
         with connected(url, token) as client:
             return client.verdict(verdict), read_archive(path) if path else client.source(verdict)
     saved = _read_verdict(Path(verdict))
     if path is None:
-        raise CommandError(ExitStatus.WRONG_CALL, "A saved verdict holds no source. Name its candidate after it.")
+        raise CommandError(
+            ExitStatus.WRONG_CALL, "A saved verdict holds no source. Name its folder or archive after it."
+        )
     return saved, read_archive(path)
 
 
 def _read_verdict(path: Path) -> "Verdict":
     from graders.verdict import Verdict
 
-    advice = "Name a verdict saved with --json, or a submission's id, and then the candidate."
+    advice = "Name a verdict saved with --json, or a submission's id, and then its folder or archive."
     try:
         with path.open("rb") as file:
             return Verdict.model_validate(json.loads(file.read(MAX_VERDICT_BYTES)))
@@ -146,7 +148,7 @@ def _describe(after: "Verdict", results: Differences, provenance: Differences) -
     else:
         yield line("DIFFERS", "bold red") + line(
             "  Every digest is the same. Another processor or build of torch rounds differently; "
-            "on the same machine, look for randomness in the candidate that its seed does not fix."
+            "on the same machine, look for randomness in the ranker that its seed does not fix."
         )
 
 

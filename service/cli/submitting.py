@@ -56,6 +56,10 @@ def submit(
             submission = client.wait(receipt.id, on_progress=lambda so_far: report(_doing(so_far)))
         if submission.state == "cancelled":
             raise CommandError(ExitStatus.ERROR, f"{receipt.id} was cancelled on the server. Submit it again.")
+        is_scored = submission.score and (submission.ladder is None or submission.ladder.climbed)
+        if save and is_scored and not submission.has_weights:
+            note(f"The episodes of {submission.bed} are private, so only the server's operator can fetch the weights.")
+            save = None
         conclude(submission, as_json, save, client.weights(receipt.id) if save and submission.has_weights else None)
 
 

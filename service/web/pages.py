@@ -100,6 +100,12 @@ def cancel_form(context: Service, caller: Who, id: Id) -> Response:
     return _go_to(f"/verdict/{api.cancel(context, caller, id).id}")
 
 
+@router.post("/verdict/{id}/delete")
+def delete_form(context: Service, caller: Who, id: Id) -> Response:
+    api.delete(context, caller, id)
+    return _go_to("/submissions")
+
+
 @router.get("/submissions")
 def submissions_page(request: Request, context: Service, caller: Who, before: JobId | None = None) -> Response:
     return _page(request, "submissions", page=api.submissions(context, caller, before=before))

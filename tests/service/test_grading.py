@@ -218,15 +218,16 @@ def test_a_pause_of_the_worker_that_outlasts_its_lease_and_the_job_limit_costs_n
     assert (verdict.attempts, "awake" in verdict.reason) == (1, True), verdict.reason
 
 
-def test_a_worker_with_no_file_descriptor_left_spends_no_try(start, redis):
-    shared = {"broker_url": redis.url, "attempts": 1}
-    client, worker = start("serve", **shared).client(), start("work", **shared)
-    client.wait(client.submit(archive("warm")).id)
-    process = psutil.Process(worker.process.pid)
+def test_a_worker_with_no_file_descriptor_left_spends_no_try(start):
+    server = start("serve", attempts=1)
+    client = server.client()
+    blocker, id = client.submit(slow(2)).id, client.submit(DEEPSETS).id
+    building(client, blocker)
+    process = psutil.Process(server.process.pid)
     limits = process.rlimit(psutil.RLIMIT_NOFILE)
     process.rlimit(psutil.RLIMIT_NOFILE, (3, limits[1]))
-    id = client.submit(DEEPSETS).id
-    assert "Too many open files" in worker.await_event("this worker cannot grade")["cause"]
-    assert (client.verdict(id).finished, client.verdict(id).attempts) == (False, 0)
+    assert "Too many open files" in server.await_event("this worker cannot grade")["cause"]
     process.rlimit(psutil.RLIMIT_NOFILE, limits)
+    assert {event["code"] for event in server.events("job failed")} == {"host_busy"}
     assert client.wait(id).outcome in ("admissible", "accepted")
+    assert "awake" in client.wait(blocker).reason

@@ -65,6 +65,13 @@ def test_deleting_stops_the_work_but_keeps_the_quota_and_anothers_copy_of_the_so
     assert refusal(ada.submit, archive("another")) == "over_quota"
 
 
+def test_the_verdicts_page_can_delete_it(site):
+    id, html = enter(site, site.client, "ranker"), {"accept": "text/html"}
+    assert f'action="/verdict/{id}/delete"' in site.http.get(f"/verdict/{id}", headers=html).text
+    assert site.http.post(f"/verdict/{id}/delete", headers=html).headers["location"] == "/submissions"
+    assert refusal(site.client.verdict, id) == "not_found"
+
+
 def test_submissions_can_be_deleted_while_they_are_listed(site, monkeypatch):
     monkeypatch.setattr("service.client.PAGE_SIZE", 2)
     for number in range(5):
