@@ -221,6 +221,7 @@ def test_a_pause_of_the_worker_that_outlasts_its_lease_and_the_job_limit_costs_n
 def test_a_worker_with_no_file_descriptor_left_spends_no_try(start):
     server = start("serve", attempts=1)
     client = server.client()
+    client.wait(client.submit(archive("after the preparation")).id)
     blocker, id = client.submit(slow(2)).id, client.submit(DEEPSETS).id
     building(client, blocker)
     process = psutil.Process(server.process.pid)
