@@ -66,9 +66,14 @@ def pack(path: Path) -> bytes:
     if not path.is_dir():
         with path.open("rb") as file:
             return file.read(MAX_ARCHIVE_BYTES + 1)
+    return pack_files(_collect(_folder_members(path)))
+
+
+def pack_files(files: dict[str, bytes]) -> bytes:
+    """Return a tar.gz archive of `files`, which are by their paths."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for name, content in _collect(_folder_members(path)).items():
+        for name, content in files.items():
             entry = tarfile.TarInfo(name)
             entry.size = len(content)
             archive.addfile(entry, io.BytesIO(content))

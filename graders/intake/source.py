@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
-from graders.intake.archive import pack, unpack
+from graders.intake.archive import pack, pack_files, unpack
 from graders.intake.manifest import Manifest, read_manifest
 from resolvent.errors import Rejection, UsageError
 
@@ -29,6 +29,10 @@ class RankerSource:
         """The identity of the submission, which is the same for the same content however it was packed."""
         content = repr((self.manifest.identity, sorted(self.sources.items())))
         return "sha256:" + hashlib.sha256(content.encode()).hexdigest()
+
+    def archive(self) -> bytes:
+        """Return a tar.gz archive of this submission."""
+        return pack_files({"manifest.json": self.manifest.identity.encode(), **self.sources})
 
     def with_manifest(self, params: Mapping[str, Any] | None = None, **keys: Any) -> Self:
         """Return a copy with `params` added to the manifest's, and other `keys` replaced. Raises `UsageError`."""

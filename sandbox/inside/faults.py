@@ -20,7 +20,8 @@ SANDBOX_RULES = "A sandbox's limits are no outside file, no disk space, no netwo
 REMEDIES = {
     "^(ModuleNotFound|Import)Error": "A submission may import the standard library, torch, numpy, resolvent and its "
     "own files.",
-    "^KeyError|'dict' object has no": '`spec` is a dict of "K", "F", "param_budget", "features" and "settings".',
+    "^KeyError|'dict' object has no": '`spec` is a dict of "K", "F", "param_budget", "features", "settings" '
+    'and "params".',
     r"build\(\) (takes|missing)": "Define it as `def build(spec):`.",
     r"before Module.__init__": "Begin __init__ with `super().__init__()`.",
     r'missing the required "forward"': "Define `def forward(self, x):` on the module.",

@@ -16,9 +16,8 @@ from service.cli.options import (
     SandboxKind,
     Seed,
     WeightsFile,
-    read_archive,
-    read_params,
     read_settings,
+    read_submission,
 )
 
 if TYPE_CHECKING:
@@ -78,7 +77,7 @@ def compare(
     settings, submissions = read_settings(GraderSettings, sandbox=sandbox, data=data), []
     for path in paths:
         try:
-            submissions.append(_read_submission(path, param))
+            submissions.append(read_submission(path, param))
         except Rejection as rejection:
             raise CommandError(ExitStatus.REJECTED, f"{path}: {rejection}") from None
     with exiting(ExitStatus.WRONG_CALL, UsageError), exiting(ExitStatus.ERROR, SandboxError):
@@ -92,14 +91,6 @@ def compare(
     if any(verdict.outcome == "error" for verdict in ranking.verdicts):
         raise Exit(ExitStatus.ERROR)
     raise Exit(ExitStatus.OK if all(verdict.score for verdict in ranking.verdicts) else ExitStatus.REJECTED)
-
-
-def _read_submission(path: Path, param: list[str] | None) -> "RankerSource":
-    from graders.intake.source import read_source
-
-    submission = read_source(read_archive(path))
-    with exiting(ExitStatus.WRONG_CALL, UsageError):
-        return submission.with_manifest(read_params(param))
 
 
 def _conclude_here(
@@ -118,7 +109,7 @@ def _conclude_here(
 
     settings = read_settings(GraderSettings, sandbox=sandbox, data=data)
     with intake(path, bed, as_json):
-        graded = grade_here(settings, _read_submission(path, param), bed, seed, last_stage)
+        graded = grade_here(settings, read_submission(path, param), bed, seed, last_stage)
     conclude(graded.verdict, as_json, save, graded.weights)
 
 

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, BadParameter, Option
 
+from resolvent.errors import UsageError
 from service.cli.exits import CommandError, ExitStatus, exiting
 
 if TYPE_CHECKING:
+    from graders.intake.source import RankerSource
     from graders.settings import GraderSettings
 
 DEFAULT_URL = "http://localhost:8000"
@@ -80,6 +82,15 @@ def read_params(options: list[str] | None) -> dict[str, Any]:
         except (ValueError, RecursionError):
             params[name] = text
     return params
+
+
+def read_submission(path: Path, param: list[str] | None) -> "RankerSource":
+    """Read a submission, with the values of `--param` added. Raises `Rejection`."""
+    from graders.intake.source import read_source
+
+    submission = read_source(read_archive(path))
+    with exiting(ExitStatus.WRONG_CALL, UsageError):
+        return submission.with_manifest(read_params(param))
 
 
 def read_archive(path: Path) -> bytes:

@@ -69,7 +69,7 @@ def replay(
         raise CommandError(
             ExitStatus.WRONG_CALL, "That verdict is unfinished, or was never graded: nothing can be replayed."
         )
-    graded = grade_here(settings, source, before.bed, before.provenance.seed)
+    graded = grade_here(settings, source.with_manifest(before.params), before.bed, before.provenance.seed)
     after = graded.verdict
     if before.ladder and before.score and graded.entry and after.outcome != "error":
         best = before.score.model_copy(update={"value": before.ladder.before})

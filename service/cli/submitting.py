@@ -13,10 +13,12 @@ from service.cli.options import (
     AsJson,
     BedName,
     CandidatePath,
+    Params,
     ServerToken,
     ServerUrl,
     WeightsFile,
     read_archive,
+    read_submission,
 )
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ def submit(
     url: ServerUrl = DEFAULT_URL,
     token: ServerToken = None,
     bed: BedName = None,
+    param: Params = None,
     wait: Annotated[bool, Option(help="Wait for the verdict. With --no-wait, print only the id.")] = True,
     save: WeightsFile = None,
     as_json: AsJson = False,
@@ -44,7 +47,7 @@ def submit(
         raise CommandError(ExitStatus.WRONG_CALL, "--save has to wait for the weights. Leave out --no-wait.")
     with connected(url, token) as client:
         with intake(path, bed, as_json), progress(f"uploading to {client.url}"):
-            receipt = _upload(client, path, bed)
+            receipt = _upload(client, path, bed, param)
         note(f"{'Sent before, so not graded again' if receipt.repeated else 'Submitted'}: {receipt.url}")
         if not wait:
             if as_json:
@@ -77,13 +80,14 @@ def connected(url: str, token: str | None) -> Iterator["Client"]:
         raise CommandError(status, refusal.reason + advice) from None
 
 
-def _upload(client: "Client", path: Path, bed: str | None) -> "Receipt":
+def _upload(client: "Client", path: Path, bed: str | None, param: list[str] | None) -> "Receipt":
     """Raises `Rejection` wherever `grade` would reject at intake."""
     from resolvent.errors import Rejection
     from service.client import Refusal
 
+    archive = read_submission(path, param).archive() if param else read_archive(path)
     try:
-        return client.submit(read_archive(path), bed)
+        return client.submit(archive, bed)
     except Refusal as refusal:
         if refusal.status in ARCHIVE_REFUSED and not (bed and refusal.code == "unknown_bed"):
             raise Rejection("intake", refusal.code, refusal.reason) from None
