@@ -1,7 +1,7 @@
 """How often `diagnose` is wrong, and how often it finds a real gain, on logs whose truth is known.
 
 Run `python -m benchmarks.diagnosis --logs 200`. An interval for a gain is checked against what the same fitted
-corrections gain on a large new log. The other intervals are checked against that log's own figures.
+corrections gain on a large new log. The other intervals are checked against the mean figures of ten such logs.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from resolvent.objectives.base import picked
 Arrays = dict[str, np.ndarray]
 Draw = Callable[[np.random.Generator, bool], Arrays]  # True asks for the large log of independent episodes
 
-EPISODES, TRUTH_EPISODES = 1000, 20_000
+EPISODES, TRUTH_EPISODES, TRUTH_LOGS = 1000, 20_000, 10
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,10 @@ REAL_GAIN: dict[str, Draw] = {
 def diagnosis_rates(logs: int, kinds: Mapping[str, Draw] = NO_GAIN | REAL_GAIN, first_seed: int = 0) -> Iterator[Rates]:
     """Diagnose `logs` logs of each kind. In the kinds of `NO_GAIN`, every advice to re-rank is wrong."""
     for name, draw in kinds.items():
-        truth = read_log(draw(np.random.default_rng([first_seed, 1]), True), 1)
-        figures, results = _true_figures(truth), []
+        rng, samples, results = np.random.default_rng([first_seed, 1]), [], []
+        for _ in range(TRUTH_LOGS):
+            samples.append(_figures_of(truth := read_log(draw(rng, True), 1)))
+        figures = {figure: max(float(np.mean([each[figure] for each in samples])), 0) for figure in samples[0]}
         with threadpool_limits(1):
             for seed in range(first_seed, first_seed + logs):
                 try:
@@ -98,11 +100,12 @@ def diagnosis_rates(logs: int, kinds: Mapping[str, Draw] = NO_GAIN | REAL_GAIN, 
                 scores = held_out(tried[0].scorers, truth, np.arange(len(truth.mask)) % FOLDS)
                 gain = np.subtract(*(picked(each, truth.values, truth.mask) for each in (scores, -truth.base_scores)))
                 results.append((found.rerank, _covered(found, figures | {"gain": gain.mean()})))
-        covered = {figure: float(np.mean([each[figure] for _, each in results])) for figure in results[0][1]}
+        names = results[0][1] if results else ()
+        covered = {figure: float(np.mean([each[figure] for _, each in results])) for figure in names}
         yield Rates(name, logs, sum(advised for advised, _ in results) / logs, 1 - len(results) / logs, covered)
 
 
-def _true_figures(log: Log) -> dict[str, float]:
+def _figures_of(log: Log) -> dict[str, float]:
     regrets = log.cost - log.cost.min(1, keepdims=True, where=log.mask, initial=np.inf)
     figures = {
         "hit": picked(-log.base_scores, regrets == 0, log.mask)[varies(log.cost, log.mask)].mean(),
@@ -111,7 +114,7 @@ def _true_figures(log: Log) -> dict[str, float]:
     if log.realised is not None:
         sums, count = ErrorSums.of(log, np.arange(len(regrets)) % FOLDS), log.mask.sum(1)
         total = np.square(sums.shared_error).sum(1) + sums.own_squares / count
-        figures["shared_fraction"] = np.clip(1 - np.mean(sums.own_squares / (count - 1)) / total.mean(), 0, 1)
+        figures["shared_fraction"] = 1 - np.mean(sums.own_squares / (count - 1)) / total.mean()
     return figures
 
 

@@ -1,5 +1,6 @@
 """Says from logged episodes whether re-ranking would help a planner, and how much of its model's error is shared."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from beds.diagnosis.endpoints import ErrorSums
 from beds.diagnosis.folds import FOLDS, Rows, blocks_of
 from beds.diagnosis.gains import Tried, try_corrections
 from beds.figures import Interval, Record
-from beds.intervals import mean_interval
+from beds.intervals import estimate, mean_interval
 from beds.logs.baseline import baseline_notes, is_worse_than_chance
 from beds.logs.dependence import find_groups
 from beds.logs.log import Log, Outcome, Source, read_log, varies
@@ -122,7 +123,9 @@ def _error_figures(log: Log, sums: ErrorSums, group: Rows) -> dict[str, Any]:
     total, shared_error = (shared + own).mean(), max(shared.mean(), 0) ** 0.5
     spread, fraction = np.mean(sums.place_squares / (count - 1)) ** 0.5, shared.mean() / (total or 1)
     # The fraction is a ratio of means, whose interval comes from the delta method.
-    interval = mean_interval(fraction + (shared - fraction * (shared + own)) / (total or 1), group)
+    found = estimate(fraction + (shared - fraction * (shared + own)) / (total or 1), group)
+    # Squared errors have a long upper tail, which a few groups seldom show. Allow for an exponential one at least.
+    interval = replace(found, skew=max(found.skew, 2 / (group.max() + 1) ** 0.5)).interval()
     return {
         "dimensions": sums.centre.shape[1],
         "shared_fraction": Interval(**{name: np.clip(end, 0, 1) for name, end in interval}),
