@@ -1,4 +1,4 @@
-# Two images that share one layer of Python and torch:
+# Two images that share their layers of Python, torch and the other libraries:
 #   docker build --target sandbox -t daedalus-sandbox .
 #   docker build --target service -t daedalus .
 ARG MICROMAMBA_IMAGE=mambaorg/micromamba:2-debian12-slim
@@ -13,7 +13,9 @@ FROM base AS pins
 COPY constraints.txt /
 RUN mkdir /pins \
  && sed -n 's/^torch==/pytorch-cpu=/p; s/^numpy==/numpy=/p' /constraints.txt >/pins/conda.txt \
- && grep -E '^(msgspec|pyseccomp|safetensors)==' /constraints.txt >/pins/pypi.txt
+ && grep -E '^(msgspec|pyseccomp|safetensors)==' /constraints.txt >/pins/pypi.txt \
+ && grep -E '^(cloudpickle|einops|joblib|lightgbm|narwhals|py-landlock|scikit-learn|scipy|threadpoolctl|xgboost-cpu)==' \
+        /constraints.txt >/libraries.txt
 
 # PyPI's torch for Linux brings several GB of CUDA, so the CPU build comes from conda-forge.
 FROM base AS torch
@@ -29,8 +31,20 @@ RUN micromamba create --yes --quiet --root-prefix /tmp/mamba --prefix /opt/pytho
  && python -m compileall -qq -j0 lib/python3.13 \
  && python -c "import pyseccomp, torch; assert torch.version.cuda is None"
 
+# What else submissions may import.
+FROM torch AS libraries
+COPY --from=pins /libraries.txt /pins/
+RUN pip install --quiet --no-cache-dir --root-user-action ignore --no-compile --requirement /pins/libraries.txt \
+ && cd /opt/python/lib/python3.13/site-packages \
+ && find scipy sklearn -type d -name tests -prune -exec rm -rf {} + \
+ && python -m compileall -qq -j0 cloudpickle einops joblib lightgbm narwhals py_landlock scipy sklearn xgboost
+
 # What untrusted code can read. It must never hold beds, graders or service.
-FROM torch AS sandbox
+FROM libraries AS sandbox
+# The operator's own packages for open submissions, separated by spaces. They may not move the tested versions.
+ARG PACKAGES=""
+RUN [ -z "$PACKAGES" ] || pip install --quiet --no-cache-dir --root-user-action ignore \
+        --constraint /pins/libraries.txt --constraint /pins/pypi.txt $PACKAGES
 COPY resolvent /opt/python/lib/python3.13/site-packages/resolvent
 COPY sandbox /opt/python/lib/python3.13/site-packages/sandbox
 RUN cd /opt/python/lib/python3.13/site-packages && chmod -R a+rX resolvent sandbox \
@@ -38,7 +52,7 @@ RUN cd /opt/python/lib/python3.13/site-packages && chmod -R a+rX resolvent sandb
 USER 65534:65534
 
 # The API and the worker.
-FROM torch AS service
+FROM libraries AS service
 COPY constraints.txt pyproject.toml /src/
 RUN cd /src \
  && pip install --quiet --no-cache-dir --root-user-action ignore --constraint constraints.txt uv \

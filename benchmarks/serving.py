@@ -77,7 +77,7 @@ def fill_store(settings: Settings, real: Submission, total: int, owners: list[st
                     session.connection().execute(insert(table), batch)
         with database.writing() as session:
             for owner in owners:
-                board.choose_shown(session, real.provenance.bed, True, owner)
+                board.choose_shown(session, real.provenance.bed, real.board, owner)
     return ids
 
 

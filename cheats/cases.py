@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from beds.bed import Bed
 from beds.registry import find_bed
 from cheats.leaky_bed import LeakyShift
+from cheats.runs_bed import RunsShift
 from graders.grader import Grader
 from graders.intake.source import load_source
 from graders.stages import STAGES
@@ -18,7 +19,7 @@ from resolvent.errors import Rejection
 
 ROOT = Path(__file__).parent
 SEED = "cheats"  # one for every case, so that a cheat and its twin meet the same episodes
-TEST_BEDS: dict[str, Bed] = {LeakyShift.family: LeakyShift()}
+TEST_BEDS: dict[str, Bed] = {bed.family: bed for bed in (LeakyShift(), RunsShift())}
 
 
 class Expectation(BaseModel):

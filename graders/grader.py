@@ -24,6 +24,7 @@ from graders.intake.source import RankerSource
 from graders.judge import Judge
 from graders.limits import LIMITS, Limits
 from graders.measurements import Measurements
+from graders.privacy import withhold
 from graders.settings import GraderSettings
 from graders.stages import STAGES
 from graders.statistics import ladder
@@ -57,7 +58,8 @@ class Grader:
 
     def __init__(self, settings: GraderSettings, limits: Limits = LIMITS, keep_warm: bool = True) -> None:
         self._settings, self._limits, self._keep_warm = settings, limits, keep_warm
-        self._pool = WarmPool(open_backend(settings.sandbox, settings.sandbox_image, settings.sandbox_runtime))
+        backend = open_backend(settings.sandbox, settings.sandbox_image, settings.sandbox_runtime)
+        self._pool = WarmPool(backend, settings.packages)
         self._reference_scorer = ReferenceScorer(self._pool, limits)
         self._training: dict[str, TrainingSet] = {}
         self._restock()
@@ -120,6 +122,8 @@ class Grader:
         seed, scores = _or_fresh(None), []
         for submission in (first, second):
             verdict, measured = self._measure(submission, bed, seed, COMPARABLE, lambda verdict: None, cancel)
+            if verdict.kind == "open" and (bed.private or bed.hindsight):  # it could have chosen its own code
+                verdict = withhold(verdict)
             code, reason = verdict.code or "", f"{verdict.name}: {verdict.reason}"
             if verdict.outcome == "error":
                 raise (HostBusy if code == "host_busy" else SandboxError)(reason)
@@ -176,7 +180,7 @@ class Grader:
         cancel: threading.Event | None,
     ) -> tuple[Verdict, Measurements]:
         manifest = submission.manifest
-        blank = Verdict(bed=bed.name, **manifest.model_dump(include={"name", "learned", "description", "params"}))
+        blank = Verdict(bed=bed.name, **manifest.shown())
         judge = Judge(blank, self._limits, on_progress)
         measured = Measurements(submission, bed, {name: STAGES[name] for name in stages})
         try:

@@ -33,7 +33,7 @@ class Judge:
         """Add a stage's finding, with the figures that may be shown once that stage is done."""
         if stage.name == "seal" and finding.ok and measured.build.tally:
             self._update(counts=Counts(**asdict(measured.build.tally)))
-        elif stage.name == "claims":
+        elif stage.name == "claims" and len(measured.fitted.losses):
             self._update(curve=_curve(measured.fitted.losses))
         elif stage.name == "ceiling" and finding.ok:
             self._update(score=measured.baselines.score(measured.scores), pool=_pool(measured, self._limits))
@@ -47,6 +47,7 @@ class Judge:
         kept = done.index(rejection.stage) if rejection.stage in done else len(done)
         self._update(score=None, pool=None, stages=self.verdict.stages[:kept])
         self._add(rejection.stage, Finding.failed(rejection.code, rejection.reason, rejection.data_free), measured)
+        self._update(log=rejection.log or self.verdict.log)
 
     def fail(self, code: str, cause: str) -> None:
         """End with the outcome `error`."""
@@ -64,7 +65,7 @@ class Judge:
         )
         self._update(stages=[*self.verdict.stages, result])
         if hasattr(measured, "build"):
-            self._update(log=measured.build.log)
+            self._update(log=(hasattr(measured, "fitted") and measured.fitted.log) or measured.build.log)
         if not finding.ok:
             outcome = "admissible" if name == "pool" else "rejected"
             self._update(outcome=outcome, stopped_at=name, code=finding.code, reason=finding.reason)

@@ -12,6 +12,7 @@ class Limits:
 
     seal_seconds: float = 30.0  # to import, build and trace, for all the seeds
     run_seconds: float = 180.0  # to train one seed, or to score one set of episodes
+    load_seconds: float = 0.5  # more, for each sandbox in which an open submission loads its model to score
 
     numbers_slack: float = 0.02  # for the shapes and scalars that any code holds
     operations: int = 10_000

@@ -28,12 +28,15 @@ CAUSES = {
     "false_claim": "A claim in its manifest does not hold. Mend it, or drop the claim.",
     "raised_on_probe": "The graph raised an error on altered episodes. Clamp any index made from a continuous feature.",
     "not_finite_on_probe": "A score is not finite on rescaled episodes. Clamp what can overflow, or drop the claim.",
+    "failed_on_episodes": "Its fit or score raised an error, passed a limit or returned something unusable.",
     "grader_failed": "The grader failed. This is our fault, and says nothing about the submission.",
 }
 
 
 def withhold(verdict: AnyVerdict) -> AnyVerdict:
     """Return `verdict` without anything that the submission computed from episodes, but for its score."""
+    if verdict.kind == "open":
+        verdict = _without_own_words(verdict)
     stages = [stage if _is_safe(stage) else _withheld(stage, verdict.code) for stage in verdict.stages]
     failed = next((stage for stage in stages if not stage.passed), None)
     reason = failed.reason if failed else verdict.reason
@@ -50,6 +53,21 @@ def withhold(verdict: AnyVerdict) -> AnyVerdict:
 def reason_for(code: str | None) -> str:
     """Return the fixed reason that stands in for one with this code."""
     return f"{CAUSES.get(code or '', 'It failed on the episodes, for the cause that `code` names.')} {WITHHELD}"
+
+
+def _without_own_words(verdict: AnyVerdict) -> AnyVerdict:
+    """An open submission that has seen episodes chooses what it prints, how long it takes, and how it fails.
+
+    So every such failure is told as the same one, with one stage and one code.
+    """
+    if any(stage.data_free and not stage.passed for stage in verdict.stages):
+        return verdict
+    stages = [stage.model_copy(update={"seconds": 0}) for stage in verdict.stages]
+    told: dict[str, object] = {"log": "", "stages": stages}
+    if verdict.stopped_at in ("isolation", "budget"):
+        failed = StageResult(name="isolation", passed=False, reason="", seconds=0)
+        told |= {"stages": [*stages[:1], failed], "stopped_at": "isolation", "code": "failed_on_episodes"}
+    return verdict.model_copy(update=told)
 
 
 def _is_safe(stage: StageResult) -> bool:

@@ -15,7 +15,12 @@ class GraderSettings(BaseSettings):
     sandbox: Literal["local", "docker"] | None = Field(None, description="Unset: local where it works, else docker")
     sandbox_image: str = Field("daedalus-sandbox", description="The image of the docker sandbox")
     sandbox_runtime: str | None = Field(None, description="Docker's runtime for it, such as runsc for gVisor")
+    sandbox_packages: str = Field("", description="More distributions for open submissions, separated by commas")
     trainers: int = Field(2, ge=1, le=8, description="How many sandboxes train one candidate's seeds side by side")
+
+    @property
+    def packages(self) -> list[str]:
+        return self.sandbox_packages.replace(",", " ").split()
 
     @property
     def cache(self) -> Path:

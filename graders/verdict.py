@@ -10,6 +10,7 @@ from resolvent.errors import Rejection
 from resolvent.objectives import ObjectiveName
 
 Outcome = Literal["accepted", "admissible", "rejected", "error"]
+BOARDS = ("learned", "rules", "open")
 
 
 class Finding(Record):
@@ -127,6 +128,7 @@ class Verdict(Record):
 
     name: str
     bed: str
+    kind: Literal["ranker", "open"] = Field("ranker", description="Sealed, or open with its own `fit` and `score`")
     learned: bool = Field(True, description="False for a declared rule")
     description: str = ""
     params: dict[str, JsonValue] = Field({}, description='What the submission was given as `spec["params"]`')
@@ -143,6 +145,11 @@ class Verdict(Record):
     stages: list[StageResult] = Field(default=[])
     log: str = Field("", description="What the candidate printed")
     provenance: Provenance | None = None
+
+    @property
+    def board(self) -> str:
+        """The one of `BOARDS` on which a server ranks it."""
+        return "open" if self.kind == "open" else "learned" if self.learned else "rules"
 
 
 def refused(name: str, bed: str, rejection: Rejection) -> Verdict:

@@ -70,6 +70,8 @@ class Rejection(SubmissionError):
     `data_free` says that the submission had seen no episode, so that `reason` can give none away.
     """
 
+    log = ""  # what an open submission printed while it was fitted, if that is where it failed
+
     def __init__(self, stage: str, code: str, reason: str, data_free: bool = False) -> None:
         super().__init__(reason)
         self.stage, self.code, self.reason, self.data_free = stage, code, reason, data_free

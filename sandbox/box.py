@@ -3,7 +3,7 @@
 import threading
 import time
 from contextlib import suppress
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import msgspec
 
@@ -12,6 +12,9 @@ from sandbox.environment import inside_digest
 from sandbox.messages import LENGTH, START_MARK, Message, Ready, Refused, Unready, frame
 from sandbox.meter import STALL_SECONDS, TimeMeter
 from sandbox.reports import LogSplitter, Report
+
+if TYPE_CHECKING:
+    from sandbox.open_parent import OpenParent, ParentOptions
 
 MAX_LOG_BYTES = 1 << 20
 MAX_REPLY_BYTES = 64 << 20
@@ -48,6 +51,9 @@ class Backend(Protocol):
     def start(self) -> Link:
         """Start a sandbox, which goes on warming up after this returns. Raises `SandboxError`."""
 
+    def open_parent(self, options: "ParentOptions") -> "OpenParent":
+        """Return a new parent for the sandboxes of open submissions. The caller closes it."""
+
     def sweep(self) -> None:
         """Remove the sandboxes that a dead worker left behind."""
 
@@ -63,6 +69,7 @@ class Sandbox:
         self._replies, self._log = bytearray(), bytearray()
         self._splitter = LogSplitter()
         self._exit_status: int | None = None
+        self._cpu_seconds = self._asleep_seconds = 0.0
         self._started = self._ready = self._gone = self._released = False
         self._stopped: WorkStopped | HostBusy | None = None
         self._closing = threading.Event()
@@ -78,6 +85,11 @@ class Sandbox:
     def log(self) -> str:
         """What the program has printed so far."""
         return self._log[:MAX_LOG_BYTES].decode(errors="replace")
+
+    @property
+    def seconds_used(self) -> float:
+        """The program's CPU time so far, and its sleep during requests. It is complete after `finish`."""
+        return self._cpu_seconds + self._asleep_seconds
 
     def wait_until_ready(self) -> None:
         """Wait until the sandbox is confined. No untrusted code has run yet, so any failure is a `SandboxError`."""
@@ -118,12 +130,15 @@ class Sandbox:
             if self._closing.is_set():
                 raise Cancelled
             self._catch_up()
+            meter = TimeMeter(seconds, STALL_SECONDS)
             try:
-                return self._exchange(frame(request), reply | Refused, TimeMeter(seconds, STALL_SECONDS))  # type: ignore[return-value]
+                return self._exchange(frame(request), reply | Refused, meter)  # type: ignore[return-value]
             except (WorkStopped, HostBusy) as stopped:
                 self._stopped = stopped
                 self.finish()
                 raise
+            finally:
+                self._asleep_seconds += meter.asleep
 
     def interrupt(self) -> None:
         """Have the program killed, without waiting. Any thread may call this."""
@@ -211,6 +226,7 @@ class Sandbox:
             self._started, self._log = True, self._log.partition(START_MARK)[2]
         del self._log[MAX_LOG_BYTES + 1 :]
         for report in reports:
+            self._cpu_seconds = report.cpu_seconds
             if report.exit_status is not None:
                 self._exit_status = report.exit_status
         return reports

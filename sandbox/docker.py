@@ -1,4 +1,4 @@
-"""The `docker` backend: each sandbox is a container of its own, reached only through its attached streams."""
+"""The `docker` backend: each sandbox is in a container of its own, reached only through its attached streams."""
 
 import selectors
 import socket
@@ -9,18 +9,24 @@ from contextlib import suppress
 from typing import Any
 
 import docker
+import msgspec
 from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig, Ulimit
 from requests import Timeout
 
 from resolvent.errors import HostBusy, SandboxError
-from sandbox.environment import ENVIRONMENT, MEMORY_BYTES
+from sandbox.docker_open import DockerParent
+from sandbox.environment import ENVIRONMENT, MEMORY_BYTES, OPEN_MEMORY_BYTES
+from sandbox.open_parent import ParentOptions
 
 LABEL = "daedalus.sandbox"
 STREAM_HEADER = struct.Struct(">BxxxI")
 STDOUT = 1
 # Above the limit on address space, so that a greedy program gets an error that we can name, not the OOM killer.
 CONTAINER_MEMORY = MEMORY_BYTES + (1 << 30)
+OPEN_CONTAINER_MEMORY = OPEN_MEMORY_BYTES + (2 << 30)  # it also holds the parent, the files and a request on its way
+# The relay writes an open submission's files here. A sandbox cannot, since it may not open any file for writing.
+OPEN_TMPFS = {"/tmp": "size=128m,noatime"}
 UNSTARTED_SECONDS = 60
 # Unless it is told that there are no detach keys, Podman ends the stream when our data holds Ctrl-P Ctrl-Q.
 ATTACH = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
@@ -37,9 +43,26 @@ class DockerBackend:
             raise SandboxError(f"Docker cannot be reached ({error}). Start it, or set DOCKER_HOST.") from None
 
     def start(self) -> "DockerLink":
+        return self._launch(["sandbox.inside.container"], CONTAINER_MEMORY)
+
+    def open_parent(self, options: ParentOptions) -> DockerParent:
+        module = ["sandbox.inside.relay", msgspec.json.encode(options).decode()]
+        return DockerParent(lambda: self._launch(module, OPEN_CONTAINER_MEMORY, OPEN_TMPFS))
+
+    def sweep(self) -> None:
+        """Remove containers that were never started. One that was started removes itself when its worker goes."""
+        with suppress(DockerException, OSError):
+            for container in self._api.containers(all=True, filters={"label": LABEL}):
+                if container["State"] != "running" and time.time() - container["Created"] > UNSTARTED_SECONDS:
+                    _remove(self._api, container["Id"])
+
+    def close(self) -> None:
+        self._api.close()
+
+    def _launch(self, module: list[str], memory_bytes: int, tmpfs: dict[str, str] | None = None) -> "DockerLink":
         container = None
         try:
-            container = self._create()
+            container = self._create(module, memory_bytes, tmpfs)
             streams = self._api.attach_socket(container, ATTACH)
             self._api.start(container)
         except ImageNotFound:
@@ -53,27 +76,18 @@ class DockerBackend:
             raise fault(f"Docker could not start a sandbox: {error}") from None
         return DockerLink(self._api, container, streams)
 
-    def sweep(self) -> None:
-        """Remove containers that were never started. One that was started removes itself when its worker goes."""
-        with suppress(DockerException, OSError):
-            for container in self._api.containers(all=True, filters={"label": LABEL}):
-                if container["State"] != "running" and time.time() - container["Created"] > UNSTARTED_SECONDS:
-                    _remove(self._api, container["Id"])
-
-    def close(self) -> None:
-        self._api.close()
-
-    def _create(self) -> str:
+    def _create(self, module: list[str], memory_bytes: int, tmpfs: dict[str, str] | None) -> str:
         """Create a container and return its id. Unlike `docker run`, this never pulls an image."""
         # There is no CPU quota. The program has one thread anyway, and rootless Docker often cannot set one.
         limits = self._api.create_host_config(
             network_mode="none",
             read_only=True,
-            ipc_mode="none",  # no /dev/shm, which would be the one writable place
+            ipc_mode="none",  # no /dev/shm, which anyone could write to
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
-            mem_limit=CONTAINER_MEMORY,
-            memswap_limit=CONTAINER_MEMORY,
+            tmpfs=tmpfs,
+            mem_limit=memory_bytes,
+            memswap_limit=memory_bytes,
             pids_limit=32,
             ulimits=[Ulimit(name="core", soft=0, hard=0)],
             log_config=LogConfig(type="none"),  # the daemon would keep all output on disk
@@ -82,7 +96,7 @@ class DockerBackend:
         )
         created = self._api.create_container(
             self._image,
-            entrypoint=["python", "-P", "-s", "-m", "sandbox.inside.container"],
+            entrypoint=["python", "-P", "-s", "-m", *module],
             environment=ENVIRONMENT,
             user="65534:65534",
             stdin_open=True,  # and closed when we detach or die, at which the supervisor ends the container

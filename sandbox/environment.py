@@ -6,6 +6,7 @@ from pathlib import Path
 from resolvent._source import source_digest
 
 MEMORY_BYTES = 1536 << 20  # on top of what Python and torch map before the job arrives
+OPEN_MEMORY_BYTES = 3072 << 20  # for an open submission, since boosting libraries copy the training set
 
 ENVIRONMENT = {
     "LC_ALL": "C.UTF-8",
@@ -25,6 +26,8 @@ ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
+# With these, a library that is asked for several jobs runs them in turn, and does not fail to start a thread.
+OPEN_ENVIRONMENT = {**ENVIRONMENT, "OMP_THREAD_LIMIT": "1", "JOBLIB_MULTIPROCESSING": "0", "LOKY_MAX_CPU_COUNT": "1"}
 
 
 @cache

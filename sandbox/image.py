@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -14,18 +15,20 @@ RECIPE = ("Dockerfile", "constraints.txt")
 PACKAGES = ("resolvent", "sandbox")
 
 
-def build_image(tag: str, base_image: str | None = None) -> None:
+def build_image(tag: str, base_image: str | None = None, packages: Sequence[str] = ()) -> None:
     """Build the image with the `docker` command, whose progress goes to standard error.
 
-    `base_image` replaces the Dockerfile's micromamba image. Raises `SetupError` if the command is missing or daedalus
-    is not fully installed, and `SandboxError` if the build fails.
+    `base_image` replaces the Dockerfile's micromamba image, and `packages` are installed for open submissions.
+    Raises `SetupError` if the command is missing or daedalus is not fully installed, and `SandboxError` if the build
+    fails.
     """
     if shutil.which("docker") is None:
         raise SetupError("Building the sandbox image needs the `docker` command, which is not on the PATH.")
     base = ["--build-arg", f"MICROMAMBA_IMAGE={base_image}"] if base_image else []
+    extra = ["--build-arg", f"PACKAGES={' '.join(packages)}"]
     with tempfile.TemporaryDirectory(prefix="daedalus-image-") as folder:
         write_context(Path(folder))
-        command = ["docker", "build", "--target", "sandbox", "--tag", tag, *base, folder]
+        command = ["docker", "build", "--target", "sandbox", "--tag", tag, *base, *extra, folder]
         if status := subprocess.run(command, stdout=sys.__stderr__).returncode:
             raise SandboxError(f"`docker build` failed with exit status {status}. Its output, above, has the cause.")
 

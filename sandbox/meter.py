@@ -26,7 +26,7 @@ class TimeMeter:
     def __init__(self, limit: float, stall_seconds: float) -> None:
         self._limit, self._stall_seconds = limit, stall_seconds
         self._first_cpu: float | None = None
-        self._cpu = self._asleep = 0.0
+        self._cpu = self.asleep = 0.0
         self._listened = self._listened_at_report = 0.0
         self._listened_at_progress = self._charged_at_progress = 0.0
 
@@ -38,12 +38,12 @@ class TimeMeter:
         self._listened += min(elapsed, LONGEST_TURN_SECONDS)
         if reports:
             self._charge(reports)
-        charged = self._cpu + self._asleep
+        charged = self._cpu + self.asleep
         if charged > self._limit:
             raise WorkStopped(
                 "time_limit",
                 f"It ran past the time limit of {self._limit:g} s, with {self._cpu:.1f} s of CPU time and "
-                f"{self._asleep:.1f} s asleep.",
+                f"{self.asleep:.1f} s asleep.",
             )
         if charged >= self._charged_at_progress + LEAST_SECONDS:
             self._listened_at_progress, self._charged_at_progress = self._listened, charged
@@ -58,7 +58,7 @@ class TimeMeter:
             self._first_cpu = reports[0].cpu_seconds
         self._cpu = reports[-1].cpu_seconds - self._first_cpu
         asleep = sum(report.asleep_seconds for report in reports)
-        self._asleep += min(asleep, self._listened - self._listened_at_report)
+        self.asleep += min(asleep, self._listened - self._listened_at_report)
         self._listened_at_report = self._listened
 
 

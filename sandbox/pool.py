@@ -9,6 +9,7 @@ from contextlib import suppress
 from resolvent.errors import HostBusy, SandboxError
 from sandbox.box import Backend, Sandbox
 from sandbox.meter import shortage_as_host_busy
+from sandbox.open_parent import Files, OpenParent, ParentOptions, needs_torch
 
 
 def _local(image: str, runtime: str | None) -> Backend:
@@ -42,10 +43,11 @@ def open_backend(name: str | None, image: str, runtime: str | None) -> Backend:
 
 
 class WarmPool:
-    """Hands out sandboxes that have never been used."""
+    """Hands out sandboxes that have never been used. Open submissions may also import the operator's `packages`."""
 
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+    def __init__(self, backend: Backend, packages: Iterable[str] = ()) -> None:
+        self.backend, self._packages = backend, tuple(packages)
+        self._open_parents: dict[ParentOptions, OpenParent] = {}
         self._waiting: deque[Future[Sandbox]] = deque()
         self._lock = threading.Lock()
         self._chores = ThreadPoolExecutor(4, "sandbox-pool")
@@ -76,6 +78,14 @@ class WarmPool:
                 box.close()
         return self._start()
 
+    def open_parent(self, files: Files) -> OpenParent:
+        """Return the parent that suits an open submission's files. None is started until one is needed."""
+        options = ParentOptions(needs_torch(files), self._packages)
+        with self._lock, shortage_as_host_busy():
+            if options not in self._open_parents:
+                self._open_parents[options] = self.backend.open_parent(options)
+            return self._open_parents[options]
+
     def discard(self, boxes: Iterable[Sandbox]) -> None:
         """Kill the sandboxes now, and remove them in the background: a container takes a while to go."""
         for box in boxes:
@@ -92,6 +102,8 @@ class WarmPool:
         for box in boxes:
             box.close()
         self._chores.shutdown()
+        for parent in self._open_parents.values():
+            parent.close()
         self.backend.close()
 
     def _start(self) -> Sandbox:

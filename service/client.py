@@ -92,7 +92,7 @@ class Client:
         self._send("DELETE", f"/verdict/{_segment(id)}")
 
     def weights(self, id: str) -> bytes:
-        """Return the trained weights, as safetensors."""
+        """Return the trained weights, as safetensors, or an open submission's pickled model."""
         return self._send("GET", f"/verdict/{_segment(id)}/weights").content
 
     def source(self, id: str) -> bytes:

@@ -120,7 +120,7 @@ class Entry(Record):
     outcome: Outcome
     score: Score = Field(description="The score of its latest grading")
     confirmed: bool = Field(description="The score comes from a second, fresh draw or from the Ladder, so it may lead")
-    parameters: int
+    parameters: int | None = Field(description="Null for an open submission, whose model is not counted")
     seed: str = Field(description="The seed of that grading, for `daedalus replay`")
     graded_at: datetime
 
@@ -132,6 +132,7 @@ class Leaderboard(Record):
     reference: Reference | None = Field(description="Null until a worker has prepared the bed")
     entries: list[Entry] = Field(description="Each owner's best learned rankers, best first")
     rules: list[Entry] = Field(description="Each owner's best declared rules, best first")
+    open: list[Entry] = Field([], description="Each owner's best open submissions, best first")
     other_versions: list[str] = Field(description="The digests of the bed's other versions, to pass as `version`")
 
 

@@ -8,10 +8,12 @@ import numpy as np
 from beds.bed import Bed
 from beds.cache import Cache
 from graders.execution.executor import SandboxExecutor
+from graders.execution.open_sandboxes import OpenSandboxes
 from graders.execution.references import References, ReferenceScorer, train_references
 from graders.execution.training_set import TrainingSet
 from graders.limits import Limits
 from resolvent.errors import Cancelled
+from sandbox.open_parent import Files
 from sandbox.pool import WarmPool
 
 
@@ -25,7 +27,7 @@ class GradingContext:
     trainers: int  # how many sandboxes work side by side
     limits: Limits
     closed: bool = False
-    _executors: list[SandboxExecutor] = field(default_factory=list)
+    _executors: list[SandboxExecutor | OpenSandboxes] = field(default_factory=list)
 
     def new_executor(self) -> SandboxExecutor:
         """Return sandboxes for one submission, which end with this job. Raises `Cancelled` if it has ended."""
@@ -33,6 +35,13 @@ class GradingContext:
         if self.closed:
             raise Cancelled
         return executor
+
+    def open_sandboxes(self, files: Files) -> OpenSandboxes:
+        """Return the same for an open submission with these files."""
+        self._executors.append(sandboxes := OpenSandboxes(self.pool.open_parent(files), files))
+        if self.closed:
+            raise Cancelled
+        return sandboxes
 
     def references(self) -> References:
         """Return the bed's reference rankers, training any that are not in the cache."""

@@ -1,11 +1,12 @@
 """The trainer for each kind of submission, and the evaluation for each kind of bed."""
 
 from graders.execution.evaluation import OfflineEvaluation
+from graders.execution.open_trainer import OpenTrainer
 from graders.execution.sealed_trainer import SealedTrainer
 from graders.execution.trainer import Trainer
 
 # By the manifest's `kind`.
-TRAINERS: dict[str, type[Trainer]] = {"ranker": SealedTrainer}
+TRAINERS: dict[str, type[Trainer]] = {"ranker": SealedTrainer, "open": OpenTrainer}
 
 # By the bed's `evaluation`.
 EVALUATIONS: dict[str, type[OfflineEvaluation]] = {"offline": OfflineEvaluation}

@@ -21,6 +21,7 @@ class Presentation:
     order: np.ndarray  # [N, K]: which candidate is shown in each place
     seed: int  # for a graph that draws random numbers
     rows: np.ndarray | None = None  # [N]: which episode is shown in each place; None keeps their own order
+    group: np.ndarray | None = None  # [N]: no open submission's sandbox is shown two episodes of one group
     _inputs: list[Inputs] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
@@ -35,7 +36,7 @@ class Presentation:
         if exam.group is None and not bed.fixed_exam:
             return shuffled
         group = np.arange(len(exam.features)) if exam.group is None else exam.group
-        return replace(shuffled, rows=spread_groups(group, bed.terms.recipe.batch, rng))
+        return replace(shuffled, rows=spread_groups(group, bed.terms.recipe.batch, rng), group=exam.group)
 
     def in_planner_order(self) -> Self:
         """Return the same episodes in the same batches, with the candidates as the planner lists them."""
@@ -44,7 +45,8 @@ class Presentation:
     def select(self, episodes: np.ndarray) -> Self:
         """Return a copy of these episodes, shown in this order."""
         mask = None if self.mask is None else self.mask[episodes]
-        return replace(self, features=self.features[episodes], mask=mask, order=self.order[episodes], rows=None)
+        group = None if self.group is None else self.group[episodes]
+        return type(self)(self.features[episodes], mask, self.order[episodes], self.seed, group=group)
 
     def real(self) -> np.ndarray:
         """Return the mask [N, K], which is all True where nothing is padded."""

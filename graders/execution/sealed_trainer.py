@@ -21,6 +21,16 @@ from sandbox.messages import Array, Budget, Inputs, Model, Seal, Survey, Surveye
 if TYPE_CHECKING:
     from graders.execution.context import Draw
 
+AS_OPEN = """
+
+Or submit it as open, untraced and trained by our loop. In manifest.json set "kind": "open" and remove any "claims", \
+and end the entry file with:
+
+    from resolvent.open_submission import fit_module, score_module as score
+
+    def fit(train, spec):
+        return fit_module(build(spec), train, spec)"""
+
 
 @dataclass(frozen=True)
 class GraphRankers:
@@ -107,7 +117,8 @@ class SealedTrainer(Trainer):
             reason = f"The graph that left the sandbox is refused: {error}."
             raise Rejection("seal", "bad_graph", reason, data_free=True) from None
         except Rejection as rejection:
-            raise Rejection(rejection.stage, rejection.code, rejection.reason, data_free=True) from None
+            reason = rejection.reason + (AS_OPEN if _would_run_as_open(rejection) else "")
+            raise Rejection(rejection.stage, rejection.code, reason, data_free=True) from None
         return graph, [Model(sealed.graph, tensors, request.batch) for tensors in sealed.tensors]
 
     def _survey(self, graph: Graph, models: list[Model]) -> Tally:
@@ -133,6 +144,13 @@ class SealedTrainer(Trainer):
             emphasis=recipe.emphasis,
         )
         return self.executor.train(self.context.training.features, request)
+
+
+def _would_run_as_open(rejection: Rejection) -> bool:
+    """Whether only sealing stands in the way, or an import, and not a mistake that any run of the module would meet."""
+    if rejection.stage == "seal":
+        return rejection.code not in ("bad_scores", "no_mask", "not_finite", "raised", "bad_reply")
+    return rejection.code == "raised" and "ModuleNotFoundError" in rejection.reason
 
 
 def _changed_numbers(before: Model, after: Model) -> int:

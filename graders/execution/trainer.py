@@ -37,7 +37,7 @@ class Build:
 
     spec: dict[str, Any]  # what the submission was given
     seeds: list[int]
-    budget: Budget
+    budget: Budget | None  # None for an open submission, which is held only to time and memory
     log: str  # what it printed
     tally: Tally | None = None  # its parameters and FLOPs, unless it was refused
     refusal: Rejection | None = None
@@ -48,9 +48,10 @@ class Fitted:
     """A submission after training. Its weights no longer change."""
 
     rankers: Rankers
-    weights: bytes  # the first seed's, as safetensors for `load_state_dict`
+    weights: bytes  # the first seed's, as safetensors for `load_state_dict`, or an open submission's pickle
     losses: np.ndarray  # [steps], averaged over the seeds
     changed_numbers: int  # the most stored numbers that training changed, in any seed
+    log: str = ""  # what an open submission printed while its first seed was fitted
 
 
 class Trainer(ABC):
@@ -68,13 +69,13 @@ class Trainer(ABC):
     def start_fit(self) -> Callable[[], Fitted]:
         """Queue the training of every seed, and return a function that waits for it and may raise `Rejection`."""
 
-    @abstractmethod
     def untrained(self) -> Rankers:
-        """Return the rankers as they were built, for the stage `blank`."""
+        """Return the rankers as they were built. Only a kind that the stage `blank` applies to needs this."""
+        raise NotImplementedError
 
-    @abstractmethod
     def start_reversed_fit(self, seed: int) -> Callable[[], Rankers]:
-        """Queue the training of the seed at this index on reversed labels, for the stage `learning`."""
+        """Queue the training of the seed at this index on reversed labels. Only the stage `learning` needs this."""
+        raise NotImplementedError
 
     @abstractmethod
     def refit(self, draw: "Draw", stages: Collection[str]) -> Fitted:

@@ -1,7 +1,8 @@
-"""Read a folder, tar, tar.gz or zip into memory, under limits. Nothing is ever extracted."""
+"""Read a folder, tar, tar.gz or zip into memory, under limits."""
 
 import gzip
 import io
+import json
 import os
 import posixpath
 import re
@@ -13,16 +14,19 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
+from graders.intake.manifest import MAX_MANIFEST_BYTES
 from resolvent.errors import Rejection
 
-MAX_ARCHIVE_BYTES = 16 << 20
-MAX_UNPACKED_BYTES = 64 << 20  # ignored files included, such as a .git folder
+MAX_ARCHIVE_BYTES = 64 << 20
+MAX_UNPACKED_BYTES = 128 << 20  # ignored files included, such as a .git folder
 MAX_MEMBERS = 10_000
 MAX_KEPT_BYTES = 4 << 20
 MAX_KEPT_FILES = 256
+MAX_OPEN_BYTES = 50 << 20  # an open submission may also carry weights and whole packages
+MAX_OPEN_FILES = 4096
 MAX_PATH_LENGTH = 1024
 MAX_ZIP_INDEX_BYTES = 4 << 20
 MAX_TAR_CPU_SECONDS = 3  # the most members that are allowed take under one
@@ -50,7 +54,7 @@ class _Member:
 
 
 def unpack(archive: bytes) -> dict[str, bytes]:
-    """Return an archive's files by their paths, without litter and documents. Raises `Rejection`."""
+    """Return an archive's files by path, without litter or a sealed submission's documents. Raises `Rejection`."""
     if len(archive) > MAX_ARCHIVE_BYTES:
         raise _too_large(f"The archive is over the limit of {MAX_ARCHIVE_BYTES >> 20} MiB.")
     try:
@@ -72,7 +76,7 @@ def pack(path: Path) -> bytes:
 def pack_files(files: dict[str, bytes]) -> bytes:
     """Return a tar.gz archive of `files`, which are by their paths."""
     buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
         for name, content in files.items():
             entry = tarfile.TarInfo(name)
             entry.size = len(content)
@@ -80,10 +84,13 @@ def pack_files(files: dict[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def _collect(members: Iterable[_Member]) -> dict[str, bytes]:
+def _collect(members: Iterator[_Member]) -> dict[str, bytes]:
+    first = list(islice(members, MAX_MEMBERS + 1))  # a folder may have any number
+    is_open = _says_open(first)
+    most_bytes, most_files = (MAX_OPEN_BYTES, MAX_OPEN_FILES) if is_open else (MAX_KEPT_BYTES, MAX_KEPT_FILES)
     files: dict[str, bytes] = {}
     kept_bytes = 0
-    for member in members:
+    for member in chain(first, members):
         name = member.name.replace("\\", "/")
         if len(name) > MAX_PATH_LENGTH or name.startswith("/") or "/../" in f"/{name}/":
             raise _unreadable(f"The path {member.name!r:.100} is too long, or leads outside the archive.")
@@ -92,18 +99,35 @@ def _collect(members: Iterable[_Member]) -> dict[str, bytes]:
             continue
         if not member.is_regular:
             raise _unreadable(f"{member.name!r} is a link or a special file. Put a plain copy in its place.")
-        if DOCUMENT.fullmatch(posixpath.basename(path)):
+        if not is_open and DOCUMENT.fullmatch(posixpath.basename(path)):
             continue
         if path in files:
             raise _unreadable(f"The archive holds {member.name!r} twice. Make it afresh.")
         kept_bytes += member.size
-        if kept_bytes > MAX_KEPT_BYTES or len(files) == MAX_KEPT_FILES:
+        if kept_bytes > most_bytes or len(files) == most_files:
             raise _too_large(
-                f"With {member.name!r} the submission is over the limit of {MAX_KEPT_BYTES >> 20} MiB "
-                f"or {MAX_KEPT_FILES} files."
+                f"With {member.name!r} the submission is over the limit of {most_bytes >> 20} MiB "
+                f"or {most_files:,} files."
             )
         files[path] = member.read()
     return files
+
+
+def _says_open(members: Iterable[_Member]) -> bool:
+    """Whether the outermost manifest has the kind "open". Its faults are found later, when it is read in full."""
+    paths = ((posixpath.normpath(member.name.replace("\\", "/")), member) for member in members)
+    manifests = {
+        path: member
+        for path, member in paths
+        if posixpath.basename(path) == "manifest.json" and not LITTER.search(path)
+    }
+    outermost = manifests.get(min(manifests, key=lambda path: path.count("/"), default=""))
+    if outermost is None or not outermost.is_regular or outermost.size > MAX_MANIFEST_BYTES:
+        return False
+    try:
+        return json.loads(outermost.read())["kind"] == "open"
+    except (ValueError, RecursionError, LookupError, TypeError):
+        return False
 
 
 def _folder_members(root: Path) -> Iterator[_Member]:
@@ -170,14 +194,14 @@ class _ZipBytes(io.BytesIO):
 
 
 def _zip_members(archive: bytes) -> Iterator[_Member]:
-    with zipfile.ZipFile(file := _ZipBytes(archive)) as opened:
-        file.is_indexed = True
-        if len(opened.infolist()) > MAX_MEMBERS:
-            raise _too_many_members()
-        for entry in opened.infolist():
-            if not entry.filename.endswith(("/", "\\")):
-                is_regular = stat.S_IFMT(entry.external_attr >> 16) in (0, stat.S_IFREG)
-                yield _Member(entry.filename, entry.file_size, is_regular, partial(_read_zipped, opened, entry))
+    opened = zipfile.ZipFile(file := _ZipBytes(archive))  # left open, since members are read after the last is listed
+    file.is_indexed = True
+    if len(opened.infolist()) > MAX_MEMBERS:
+        raise _too_many_members()
+    for entry in opened.infolist():
+        if not entry.filename.endswith(("/", "\\")):
+            is_regular = stat.S_IFMT(entry.external_attr >> 16) in (0, stat.S_IFREG)
+            yield _Member(entry.filename, entry.file_size, is_regular, partial(_read_zipped, opened, entry))
 
 
 def _read_zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
@@ -193,7 +217,10 @@ def _unreadable(reason: str) -> Rejection:
 
 
 def _too_large(reason: str) -> Rejection:
-    return Rejection("intake", "too_large", f"{reason} Send only the manifest and the source.")
+    advice = (
+        f"Send only the manifest and the source, or in an open submission up to {MAX_OPEN_BYTES >> 20} MiB of files."
+    )
+    return Rejection("intake", "too_large", f"{reason} {advice}")
 
 
 def _too_many_members() -> Rejection:

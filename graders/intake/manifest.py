@@ -45,15 +45,24 @@ class Manifest(BaseModel):
     learning_rate: Annotated[float, Field(gt=0)] | None = None
     reported: dict[ObjectiveName, float] | None = None
     description: Annotated[str, StringConstraints(max_length=4000)] = ""
-    kind: Literal["ranker"] = "ranker"
+    kind: Literal["ranker", "open"] = "ranker"
     features: Literal["predicted"] = "predicted"
     params: dict[str, JsonValue] = {}
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it brings its own `fit` and `score`, and is not sealed."""
+        return self.kind == "open"
 
     @property
     def identity(self) -> str:
         """The text that a submission's digest covers. A key that is added later counts only where it is used."""
         unused = {key for key, field in Manifest.model_fields.items() if getattr(self, key) == field.default}
         return self.model_dump_json(exclude=unused - ALWAYS_IN_IDENTITY)
+
+    def shown(self) -> dict[str, Any]:
+        """Return the keys that a verdict repeats."""
+        return self.model_dump(include={"name", "kind", "learned", "description", "params"})
 
     @field_validator("params")
     @classmethod
@@ -66,6 +75,8 @@ class Manifest(BaseModel):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
+        if self.is_open and (self.claims or not self.learned):
+            raise ValueError('nothing can be checked of an open submission\'s code, so remove "claims" and "learned"')
         if ("bounded" in self.claims) != (self.epsilon is not None):
             raise ValueError('the claim "bounded" and the key "epsilon" go together; give both or neither')
         for objective, figure in (self.reported or {}).items():

@@ -8,14 +8,16 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
-from graders.intake.archive import pack, pack_files, unpack
+from graders.intake.archive import MAX_OPEN_FILES, pack, pack_files, unpack
 from graders.intake.manifest import Manifest, read_manifest
 from resolvent.errors import Rejection, UsageError
+
+MAX_DEPTH, MAX_NAME_BYTES = 32, 255
 
 
 @dataclass(frozen=True)
 class RankerSource:
-    """`sources` holds the Python files, by their paths from the manifest's folder."""
+    """`sources` holds the Python files, or all of an open submission's, by their paths from the manifest's folder."""
 
     manifest: Manifest
     sources: dict[str, bytes]
@@ -27,7 +29,10 @@ class RankerSource:
     @cached_property
     def digest(self) -> str:
         """The identity of the submission, which is the same for the same content however it was packed."""
-        content = repr((self.manifest.identity, sorted(self.sources.items())))
+        files = sorted(self.sources.items())
+        if self.manifest.is_open:  # its files may be large
+            files = [(name, hashlib.sha256(content).digest()) for name, content in files]
+        content = repr((self.manifest.identity, files))
         return "sha256:" + hashlib.sha256(content.encode()).hexdigest()
 
     def archive(self) -> bytes:
@@ -57,20 +62,19 @@ def load_source(path: Path) -> RankerSource:
 
 def read_source(archive: bytes) -> RankerSource:
     """Read the submission in an archive's bytes. Raises `Rejection`."""
-    files = _below_manifest(unpack(archive))
+    files = unpack(archive)
+    root, *other_roots = _manifest_folders(files)
+    if not all(folder.is_relative_to(root) for folder in other_roots):
+        raise _many_manifests([root, *other_roots])
+    files = _below(root, files)
     manifest = read_manifest(files.pop("manifest.json"))
-    sources = {name: content for name, content in files.items() if name.endswith(".py")}
-    if data := [name for name in files if name not in sources]:
-        raise Rejection(
-            "intake",
-            "data_file",
-            f"A submission may hold no data or weights, and {data[0]!r} is not Python source. Remove it: "
-            "the grader supplies the data and trains the weights.",
-        )
+    if other_roots and not manifest.is_open:  # in an open submission, they may belong to the packages that it carries
+        raise _many_manifests([root, *other_roots])
+    sources = _open_files(files) if manifest.is_open else _python_files(files)
     if odd := [name for name in sources if not name.isprintable()]:
         raise Rejection("intake", "bad_archive", f"The file name {odd[0]!r} is not plain UTF-8 text. Rename it.")
     candidate = RankerSource(manifest, sources)
-    if candidate.entry not in sources:
+    if candidate.entry not in sources or not candidate.entry.endswith(".py"):
         raise Rejection(
             "intake",
             "no_entry",
@@ -80,8 +84,38 @@ def read_source(archive: bytes) -> RankerSource:
     return candidate
 
 
-def _below_manifest(files: dict[str, bytes]) -> dict[str, bytes]:
-    """Make paths relative to the manifest's folder. Source outside that folder is left out."""
+def _python_files(files: dict[str, bytes]) -> dict[str, bytes]:
+    sources = {name: content for name, content in files.items() if name.endswith(".py")}
+    if data := [name for name in files if name not in sources]:
+        raise Rejection(
+            "intake",
+            "data_file",
+            f"A sealed submission may hold no data or weights, and {data[0]!r} is not Python source. Remove it, since "
+            'the grader supplies the data and trains the weights. To carry weights, submit it with "kind": "open".',
+        )
+    return sources
+
+
+def _open_files(files: dict[str, bytes]) -> dict[str, bytes]:
+    """Return the files below the manifest, having checked that they can be written into one folder."""
+    kept = {name: content for name, content in files.items() if not name.startswith("../")}
+    folders: set[PurePosixPath] = set()
+    for path in map(PurePosixPath, kept):
+        if len(path.parts) > MAX_DEPTH or any(
+            len(part.encode(errors="replace")) > MAX_NAME_BYTES for part in path.parts
+        ):
+            limits = f"{MAX_DEPTH} parts, each of {MAX_NAME_BYTES} bytes"
+            raise Rejection("intake", "bad_archive", f"The path {str(path)!r:.100} is over the limit of {limits}.")
+        folders.update(path.parents)
+    if len(folders) > MAX_OPEN_FILES:
+        raise Rejection("intake", "too_large", f"The submission is over the limit of {MAX_OPEN_FILES:,} folders.")
+    if both := kept.keys() & map(str, folders):
+        raise Rejection("intake", "bad_archive", f"{min(both)!r} is both a file and a folder. Make the archive afresh.")
+    return kept
+
+
+def _manifest_folders(files: dict[str, bytes]) -> list[PurePosixPath]:
+    """Return each folder that has a manifest, the outermost first."""
     roots = [path.parent for path in map(PurePosixPath, files) if path.name == "manifest.json"]
     if not roots:
         raise Rejection(
@@ -89,14 +123,21 @@ def _below_manifest(files: dict[str, bytes]) -> dict[str, bytes]:
             "no_manifest",
             f'There is no manifest.json (found: {list(files)[:8]}). Add one, such as {{"name": "my-ranker"}}.',
         )
-    if len(roots) > 1:
-        folders = [str(root) for root in roots[:8]]
-        raise Rejection("intake", "many_manifests", f"Each of {folders} has a manifest.json. Send one at a time.")
+    return sorted(roots, key=lambda root: len(root.parts))
+
+
+def _many_manifests(roots: list[PurePosixPath]) -> Rejection:
+    folders = [str(root) for root in roots[:8]]
+    return Rejection("intake", "many_manifests", f"Each of {folders} has a manifest.json. Send one at a time.")
+
+
+def _below(root: PurePosixPath, files: dict[str, bytes]) -> dict[str, bytes]:
+    """Make paths relative to the manifest's folder. Source outside that folder is left out."""
     below = {}
     for name, content in files.items():
         path = PurePosixPath(name)
-        if path.is_relative_to(roots[0]):
-            below[str(path.relative_to(roots[0]))] = content
+        if path.is_relative_to(root):
+            below[str(path.relative_to(root))] = content
         elif path.suffix != ".py":
             below[f"../{name}"] = content
     return below

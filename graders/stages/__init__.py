@@ -37,7 +37,7 @@ class Stage:
         if not self.applies_to(kind := measured.submission.manifest.kind):
             from graders.verdict import Finding
 
-            return Finding.skipped(f"It does not apply to a submission of the kind {kind}.")
+            return Finding.skipped(f"It does not apply to {kind} submissions.")
         return resolve_name(f"{__name__}.{self.function}")(measured, limits)
 
 
@@ -50,7 +50,7 @@ STAGES: dict[str, Stage] = {
         Stage("admission:budget", after="built"),
         Stage("learning:blank", after="started", kinds=SEALED),
         Stage("learning:learning", after="fitted", kinds=SEALED),
-        Stage("claims:claims", after="probed"),
+        Stage("claims:claims", after="probed", kinds=SEALED),
         Stage("integrity:order", after="scored", reads_test_labels=True),
         Stage("integrity:ceiling", after="scored", reads_test_labels=True),
         Stage("integrity:report", after="scored", reads_test_labels=True),

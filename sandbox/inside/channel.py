@@ -1,6 +1,7 @@
 """The sandbox's end of the channel to the host."""
 
 import os
+from typing import Any
 
 import msgspec
 
@@ -16,12 +17,13 @@ class Channel:
         os.dup2(nothing, 0)
         os.close(nothing)
 
-    def receive(self) -> Request | None:
+    def receive(self, kinds: Any = Request) -> Any:
+        """Return the next request, which is one of `kinds`, or None if the host has hung up."""
         if not (header := self._requests.read(LENGTH.size)):
             return None
         content = bytearray(LENGTH.unpack(header)[0])  # writable, so that tensors can use it in place
         self._requests.readinto(content)
-        return msgspec.msgpack.decode(content, type=Request)
+        return msgspec.msgpack.decode(content, type=kinds)
 
     def send(self, message: Message) -> None:
         self._replies.write(frame(message))

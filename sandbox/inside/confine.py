@@ -10,9 +10,8 @@ from pathlib import Path
 
 import pyseccomp as seccomp
 
-from sandbox.environment import MEMORY_BYTES
-
 CAPABILITY_VERSION_3 = 0x20080522
+PR_SET_DUMPABLE = 4
 
 # What computing on open streams and importing modules need. So there is no call that makes a socket, process,
 # thread, pipe, memfd, lock or System V object, none that signals or traces, and none that changes a file.
@@ -27,9 +26,15 @@ SYSTEM_CALLS = """
 """
 
 
-def confine(restrict_files: Callable[[], None]) -> None:
+def hide_from_other_processes() -> None:
+    """Keep processes of the same user from opening the memory and streams of this one, and of its forks, in /proc."""
+    ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0)
+
+
+def confine(restrict_files: Callable[[], None], memory_bytes: int) -> None:
+    """Restrict this process for good. It may map `memory_bytes` more than it has now."""
     _require_one_thread()
-    _limit_resources()
+    _limit_resources(memory_bytes)
     restrict_files()
     _drop_capabilities()
     _restrict_system_calls()
@@ -41,11 +46,11 @@ def _require_one_thread() -> None:
         raise RuntimeError("a second thread is running")
 
 
-def _limit_resources() -> None:
+def _limit_resources(memory_bytes: int) -> None:
     # A CUDA build of torch maps gigabytes that it never touches, so the allowance starts from there.
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     for kind, limit in (
-        (resource.RLIMIT_AS, mapped + MEMORY_BYTES),
+        (resource.RLIMIT_AS, mapped + memory_bytes),
         (resource.RLIMIT_NOFILE, 64),
         (resource.RLIMIT_FSIZE, 0),
         (resource.RLIMIT_CORE, 0),

@@ -1,20 +1,23 @@
 """Hide every file but Python's own and the libraries that a submission may import."""
 
 import ctypes
+import re
 import sys
 import sysconfig
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
+from importlib.metadata import Distribution, DistributionFinder, distributions
 from importlib.util import find_spec
 from pathlib import Path
 
 from py_landlock import AccessFs, Landlock
 
-# torch, numpy, what they import on demand, and ours. Never `beds` or `graders`.
+# torch, numpy, what they import on demand, einops, and ours. Never `beds` or `graders`.
 LIBRARIES = (
     *("torch", "functorch", "torchgen", "numpy", "sympy", "mpmath", "networkx", "jinja2", "markupsafe", "fsspec"),
-    *("filelock", "typing_extensions", "safetensors", "msgspec", "resolvent", "sandbox"),
+    *("filelock", "typing_extensions", "safetensors", "msgspec", "einops", "resolvent", "sandbox"),
 )
 
 
@@ -23,23 +26,37 @@ class Libraries:
     """What a sandbox may import. It is also an import hook, since site-packages cannot be listed from inside."""
 
     specs: dict[str, ModuleSpec]
+    distributions: dict[str, Distribution]
     standard_folders: list[str]
     readable: list[Path]
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return self.specs.get(name)
 
+    def find_distributions(self, context: DistributionFinder.Context) -> list[Distribution]:
+        """Answer `importlib.metadata`, through which packages ask for one another's versions."""
+        return [each for name, each in self.distributions.items() if _normal(context.name or name) == name]
 
-def find_libraries() -> Libraries:
-    specs = {name: spec for name in LIBRARIES if (spec := find_spec(name))}
+    def modules_of(self, distribution: str) -> list[str]:
+        """Return the public modules that a distribution provides, or none if it is not among these."""
+        found = self.distributions.get(_normal(distribution))
+        return [name for name in _modules(found) if name in self.specs and name[0] != "_"] if found else []
+
+
+def find_libraries(extra: Iterable[str] = ()) -> Libraries:
+    """Find `LIBRARIES`, and those of the `extra` distributions that are installed, with all that they require."""
+    found = _with_requirements(extra)
+    names = [*LIBRARIES, *(name for each in found.values() for name in _modules(each))]
+    specs = {name: spec for name in names if (spec := find_spec(name))}
     readable = [
         Path(place) for spec in specs.values() for place in spec.submodule_search_locations or [str(spec.origin)]
     ]
     readable += [bundled for place in readable if (bundled := place.with_name(f"{place.name}.libs")).exists()]
+    readable += [Path(str(each.locate_file(name))) for each in found.values() for name in _top_level(each)]
     standard = _standard_folders()
     # Rules reach all the way down, and other packages are installed below the standard library.
     readable += [child for folder in standard for child in Path(folder).iterdir() if _is_standard(child)]
-    return Libraries(specs, standard, readable)
+    return Libraries(specs, found, standard, list(dict.fromkeys(readable)))
 
 
 def load_system_libraries() -> None:
@@ -51,15 +68,48 @@ def load_system_libraries() -> None:
                     ctypes.CDLL(str(file))
 
 
-def restrict_files(libraries: Libraries) -> None:
+def restrict_imports(libraries: Libraries) -> None:
+    """Make imports find `libraries`, and fail plainly for any other package. This protects nothing."""
     sys.path[:] = libraries.standard_folders
     sys.meta_path.append(libraries)
+
+
+def restrict_files(libraries: Libraries, *folders: Path) -> None:
+    """Make every file unreadable, for good, but those of `libraries` and those in `folders`."""
     # An older kernel lacks rules for truncation, sockets and signals. Seccomp closes those too.
     rules = Landlock(strict=False)
     rules.add_path_rule(*libraries.standard_folders, access=AccessFs.READ_DIR)
-    rules.allow_read(*(path for path in libraries.readable if path.is_dir()))
+    rules.allow_read(*folders, *(path for path in libraries.readable if path.is_dir()))
     rules.add_path_rule(*(path for path in libraries.readable if path.is_file()), access=AccessFs.READ_FILE)
     rules.apply()
+
+
+def _with_requirements(names: Iterable[str]) -> dict[str, Distribution]:
+    found: dict[str, Distribution] = {}
+    wanted, seen = list(names), {"daedalus"}  # which holds the beds and the graders
+    while wanted:
+        if (name := _normal(wanted.pop())) not in seen and (each := next(iter(distributions(name=name)), None)):
+            found[name] = each
+            wanted += [line for line in each.requires or () if "extra ==" not in line]
+        seen.add(name)
+    return found
+
+
+def _top_level(distribution: Distribution) -> list[str]:
+    """Return the files and folders that a distribution has put directly in site-packages."""
+    names = {re.split("[/,]", line)[0] for line in (distribution.read_text("RECORD") or "").splitlines()}
+    return sorted(names - {"", ".", "..", "__pycache__"})
+
+
+def _modules(distribution: Distribution) -> list[str]:
+    files = _top_level(distribution)
+    names = [name.partition(".")[0] if name.endswith((".py", *EXTENSION_SUFFIXES)) else name for name in files]
+    return [name for name in names if name.isidentifier()]
+
+
+def _normal(requirement: str) -> str:
+    """Return the distribution's name, in its one spelling, from a name or a requirement such as "A_b>=1"."""
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
 
 
 def _standard_folders() -> list[str]:

@@ -1,32 +1,24 @@
 """A sandbox runs one of two programs, once: `seal` if that is the first request, and otherwise `fit`."""
 
-import os
 import warnings
 from collections.abc import Callable
 
 import torch
 
 import resolvent._public  # noqa: F401  (so that no submission waits for it)
-from sandbox.environment import inside_digest
-from sandbox.inside.channel import Channel
-from sandbox.inside.confine import confine
+from sandbox.environment import MEMORY_BYTES, inside_digest
 from sandbox.inside.faults import Fault
 from sandbox.inside.fit import Fitter
 from sandbox.inside.seal import seal
 from sandbox.inside.self_check import check_sealing_and_training
-from sandbox.messages import START_MARK, Ready, Seal, Unready
+from sandbox.inside.startup import open_channel
+from sandbox.messages import Seal
 
 
 def serve(restrict_files: Callable[[], None]) -> None:
     """Confine this process, with the backend's own `restrict_files`, and then answer the host's requests."""
-    channel = Channel()
-    try:
-        confine(restrict_files)
-    except Exception as error:
-        channel.send(Unready(repr(error)))
+    if not (channel := open_channel(restrict_files, MEMORY_BYTES)):
         return
-    os.write(2, START_MARK)
-    channel.send(Ready(inside_digest()))
     request = channel.receive()
     if isinstance(request, Seal):
         try:

@@ -16,13 +16,13 @@ def build_image(
         str | None, Option(envvar="DAEDALUS_MICROMAMBA_IMAGE", help="Build on this image instead of micromamba's own.")
     ] = None,
 ) -> None:
-    """Build the image for --sandbox docker. Run it again after each upgrade."""
+    """Build the image for --sandbox docker, with DAEDALUS_SANDBOX_PACKAGES. Run it again after each upgrade."""
     from graders.settings import GraderSettings
     from resolvent.errors import SandboxError, SetupError
     from sandbox import image
     from service.cli.terminal import line, show
 
-    name = read_settings(GraderSettings, sandbox_image=tag).sandbox_image
+    settings = read_settings(GraderSettings, sandbox_image=tag)
     with exiting(ExitStatus.ERROR, SandboxError, SetupError):
-        image.build_image(name, base)
-    show(line(f"Built {name}. Test it with `daedalus doctor --sandbox docker`."))
+        image.build_image(settings.sandbox_image, base, settings.packages)
+    show(line(f"Built {settings.sandbox_image}. Test it with `daedalus doctor --sandbox docker`."))

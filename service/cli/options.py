@@ -38,7 +38,9 @@ DataFolder = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 WeightsFile = Annotated[
     Path | None,
-    Option("--save", dir_okay=False, callback=writable, help="Save the trained weights here, as safetensors."),
+    Option(
+        "--save", dir_okay=False, callback=writable, help="Save the weights as safetensors, or an open model's pickle."
+    ),
 ]
 Params = Annotated[
     list[str] | None,

@@ -22,11 +22,14 @@ class GradedRanker(Verdict, Report):
     """A verdict, with the ranker that was trained for it."""
 
     _load: Callable[[], "nn.Module"] | None = PrivateAttr(None)
+    _model: bytes | None = PrivateAttr(None)
 
     @classmethod
     def of(cls, graded: Graded, ranker: RankerSource | Callable[[dict[str, Any]], Any]) -> Self:
         verdict = cls(**dict(graded.verdict))
-        if graded.weights and graded.build:
+        if verdict.kind == "open":
+            verdict._model = graded.weights
+        elif graded.weights and graded.build:
             verdict._load = partial(_load_module, ranker, graded.build.spec, graded.weights, graded.build.seeds[0])
         return verdict
 
@@ -35,9 +38,20 @@ class GradedRanker(Verdict, Report):
 
         This runs the submission's Python in your own process, so call it only for code that you trust.
         """
+        if self.kind == "open":
+            raise UsageError("An open submission has a model of its own, and no module. Use `pickled_model()`.")
         if self._load is None:
             raise UsageError(f"There is no trained module, as grading stopped at `{self.stopped_at}`. {self.reason}")
         return self._load()
+
+    def pickled_model(self) -> bytes:
+        """Return what an open submission's `fit` returned for the first seed. Raises `UsageError` if there is none.
+
+        Unpickling it runs the submission's code in your own process, and needs its folder on `sys.path`.
+        """
+        if self._model is None:
+            raise UsageError("Only an open submission with a score has a pickled model.")
+        return self._model
 
     def table(self) -> Table:
         if not (score := self.score):

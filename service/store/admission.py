@@ -23,10 +23,12 @@ QUEUE_RETRY_SECONDS = 10
 
 
 def repack(source: RankerSource) -> bytes:
-    """Return a zip archive of only what is graded: the manifest and the Python files."""
+    """Return a zip archive of only what is graded: the manifest and the source's files."""
     manifest = source.manifest.model_dump_json(exclude_defaults=True).encode()
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(
+        buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1 if source.manifest.is_open else None
+    ) as archive:
         for name, content in {"manifest.json": manifest, **source.sources}.items():
             archive.writestr(name, content)
     return buffer.getvalue()
@@ -50,8 +52,7 @@ def submit(session: Session, settings: Settings, owner: str, source: RankerSourc
     job = _admit(session, settings, "grade", owner, bed, source.digest, len(archive))
     if session.exec(select(Archive.candidate).where(Archive.candidate == source.digest)).first() is None:
         session.add(Archive(candidate=source.digest, content=archive))
-    manifest = source.manifest
-    verdict = Verdict(name=manifest.name, bed=bed.name, learned=manifest.learned, description=manifest.description)
+    verdict = Verdict(bed=bed.name, **source.manifest.shown())
     return queue.add(session, job, verdict)
 
 

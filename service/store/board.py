@@ -1,4 +1,4 @@
-"""Leaderboards: one for each version of a bed, with declared rules ranked separately.
+"""Leaderboards: one for each version of a bed, with declared rules and open submissions each ranked separately.
 
 The best of many tries is mostly luck. So an entry that would lead is not ranked until it has been graded again on a
 fresh draw, and that second figure stands. The verdict itself never changes.
@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, false, true
 from sqlmodel import Session, col, func, select, update
 
 from beds.bed import Bed
-from graders.verdict import Score, Verdict
+from graders.verdict import BOARDS, Score, Verdict
 from resolvent.objectives import OBJECTIVES, ObjectiveName
 from service.schemas import RANKED_OUTCOMES, Entry, Leaderboard, Reference
 from service.store import ladders, queue
@@ -56,7 +56,7 @@ def record(session: Session, job: Job, verdict: Verdict) -> None:
         standing.confirm_after = now(session) + max(CONFIRM_AGAIN_SECONDS, waited)
     else:
         session.delete(standing)
-    choose_shown(session, digest, standing.learned, submission.owner)
+    choose_shown(session, digest, standing.board, submission.owner)
     _confirm_next(session, job.bed, digest)
 
 
@@ -65,12 +65,12 @@ def withdraw(session: Session, submission: Job) -> None:
     entries = select(Standing).where(Standing.candidate == submission.candidate, Standing.owner == submission.owner)
     for standing in session.exec(entries.where(Standing.submission == submission.id)).all():
         session.delete(standing)
-        choose_shown(session, standing.bed_digest, standing.learned, standing.owner)
+        choose_shown(session, standing.bed_digest, standing.board, standing.owner)
         _confirm_next(session, submission.bed, standing.bed_digest)
 
 
 def standing_for(submission: Job, verdict: Verdict, confirmed: bool, moment: float) -> Standing:
-    assert verdict.outcome and verdict.score and verdict.counts and verdict.provenance  # noqa: PT018
+    assert verdict.outcome and verdict.score and verdict.provenance  # noqa: PT018
     entry = Entry(
         rank=None,
         id=submission.id,
@@ -79,7 +79,7 @@ def standing_for(submission: Job, verdict: Verdict, confirmed: bool, moment: flo
         outcome=verdict.outcome,
         score=verdict.score,
         confirmed=confirmed,
-        parameters=verdict.counts.parameters,
+        parameters=verdict.counts.parameters if verdict.counts else None,
         seed=verdict.provenance.seed,
         graded_at=datetime.fromtimestamp(moment, UTC),
     )
@@ -88,18 +88,18 @@ def standing_for(submission: Job, verdict: Verdict, confirmed: bool, moment: flo
         candidate=submission.candidate,
         owner=submission.owner,
         submission=submission.id,
-        learned=verdict.learned,
+        board=verdict.board,
         merit=merit(verdict.score),
         confirmed=confirmed,
         entry=entry.model_dump_json(),
     )
 
 
-def choose_shown(session: Session, digest: str, learned: bool, owner: str) -> None:
+def choose_shown(session: Session, digest: str, board: str, owner: str) -> None:
     """Mark the owner's best few entries as shown, and the leader too. So a flood pushes no other owner off."""
-    board, is_owned = _on_board(digest, learned), col(Standing.owner) == owner
-    session.exec(update(Standing).where(*board, is_owned, IS_SHOWN).values(shown=False))
-    best = select(Standing).where(*board).order_by(BEST_FIRST)
+    on_board, is_owned = _on_board(digest, board), col(Standing.owner) == owner
+    session.exec(update(Standing).where(*on_board, is_owned, IS_SHOWN).values(shown=False))
+    best = select(Standing).where(*on_board).order_by(BEST_FIRST)
     for chosen in (best.where(is_owned).limit(SHOWN_PER_OWNER), best.where(IS_CONFIRMED).limit(1)):
         for standing in session.exec(chosen).all():
             standing.shown = True
@@ -128,17 +128,19 @@ def references(session: Session, bed: str) -> dict[str, Reference]:
 
 def read(session: Session, bed: str, digest: str, objective: ObjectiveName) -> Leaderboard:
     # One row a board: SQLite gives up the GIL at every row, and an embedded worker may be slow to return it.
-    shown = select(Standing.learned, func.aggregate_strings(col(Standing.entry), ",")).group_by(col(Standing.learned))
+    shown = select(Standing.board, func.aggregate_strings(col(Standing.entry), ",")).group_by(col(Standing.board))
     stored = dict(session.exec(shown.where(IS_SHOWN, Standing.bed_digest == digest)).all())
     versions = references(session, bed)
-    entries, rules = _ranked(stored.get(True, "")), _ranked(stored.get(False, ""))
+    entries, rules, open_entries = (_ranked(stored.get(board, "")) for board in BOARDS)
     return Leaderboard(
         bed=bed,
         digest=digest,
-        objective=(entries or rules)[0].score.objective if stored else objective,  # an old version's may differ
+        # An old version's objective may differ.
+        objective=(entries or rules or open_entries)[0].score.objective if stored else objective,
         reference=versions.pop(digest, None),
         entries=entries,
         rules=rules,
+        open=open_entries,
         other_versions=sorted(versions),
     )
 
@@ -157,7 +159,7 @@ def _confirm_next(session: Session, bed: str, digest: str) -> None:
     confirming = select(Job.id).where(queue.IS_UNFINISHED, Job.kind == "confirm", Job.bed_digest == digest)
     if session.exec(confirming.limit(1)).first():
         return
-    if best := _challenger(session, digest, learned=True) or _challenger(session, digest, learned=False):
+    if best := next(filter(None, (_challenger(session, digest, board) for board in BOARDS)), None):
         job = Job(
             id=queue.new_id(),
             kind="confirm",
@@ -171,16 +173,16 @@ def _confirm_next(session: Session, bed: str, digest: str) -> None:
         queue.add(session, job)
 
 
-def _challenger(session: Session, digest: str, learned: bool) -> Standing | None:
-    board = _on_board(digest, learned)
-    lead = session.exec(select(func.max(Standing.merit)).where(*board, IS_CONFIRMED)).one()
+def _challenger(session: Session, digest: str, board: str) -> Standing | None:
+    on_board = _on_board(digest, board)
+    lead = session.exec(select(func.max(Standing.merit)).where(*on_board, IS_CONFIRMED)).one()
     challengers = select(Standing).where(
-        *board, col(Standing.confirmed) == false(), col(Standing.confirm_after) <= Now()
+        *on_board, col(Standing.confirmed) == false(), col(Standing.confirm_after) <= Now()
     )
     if lead is not None:
         challengers = challengers.where(Standing.merit > lead)
     return session.exec(challengers.order_by(BEST_FIRST).limit(1)).first()
 
 
-def _on_board(digest: str, learned: bool) -> tuple[ColumnElement[bool], ...]:
-    return col(Standing.bed_digest) == digest, col(Standing.learned) == learned
+def _on_board(digest: str, board: str) -> tuple[ColumnElement[bool], ...]:
+    return col(Standing.bed_digest) == digest, col(Standing.board) == board

@@ -18,12 +18,12 @@ SIMULATED_TOLERANCE = 1.0  # it is simulated again from the same seed, and anoth
 def best_score(session: Session, owner: str, verdict: Verdict, floor: Score) -> Score | None:
     """Return the owner's best score on this verdict's test set, in any version of the bed.
 
-    `floor` is the floor's score on that test set. Learned rankers and declared rules climb separately.
+    `floor` is the floor's score on that test set. Each board has a Ladder of its own.
     """
     assert verdict.provenance is not None
     owned = select(LadderBest).where(LadderBest.owner == owner, LadderBest.bed == verdict.bed)
     scores = []
-    for best in session.exec(owned.where(LadderBest.learned == verdict.learned)):
+    for best in session.exec(owned.where(LadderBest.board == verdict.board)):
         score = Score.model_validate_json(best.score)
         if best.bed_digest == verdict.provenance.bed or _is_same_test_set(score, floor):
             scores.append(score)
@@ -41,7 +41,7 @@ def record(session: Session, owner: str, verdict: Verdict, sender: str) -> None:
     if not (verdict.ladder and verdict.score and verdict.provenance):
         return
     if verdict.ladder.climbed:
-        key = {"owner": owner, "bed_digest": verdict.provenance.bed, "learned": verdict.learned}
+        key = {"owner": owner, "bed_digest": verdict.provenance.bed, "board": verdict.board}
         best = session.get(LadderBest, key)
         if best is None or _higher_is_better(verdict.score) > _higher_is_better(Score.model_validate_json(best.score)):
             session.merge(LadderBest(**key, bed=verdict.bed, score=verdict.score.model_dump_json()))

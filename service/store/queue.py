@@ -13,7 +13,8 @@ from collections.abc import Collection
 
 from sqlmodel import Session, and_, col, func, select, update
 
-from graders.verdict import Record
+from graders import privacy
+from graders.verdict import Record, Verdict
 from service.schemas import UNFINISHED
 from service.store.database import Now, now
 from service.store.tables import Job, Report
@@ -105,6 +106,8 @@ def end_lease(session: Session, job: Job) -> None:
 
 
 def write_report(session: Session, job: Job, report: Record) -> None:
+    if job.private_test and isinstance(report, Verdict) and report.kind == "open":
+        report = privacy.withhold(report)  # now, since even its size would reach the owner, through the storage quota
     content = report.model_dump_json()
     if session.exec(update(Report).where(col(Report.job) == job.id).values(content=content)).rowcount:
         job.result_bytes = len(content.encode())

@@ -63,6 +63,8 @@ def finish(session: Session, job: Job, result: Result) -> None:
         best = ladders.best_score(session, job.owner, report, result.entry.scale.floor)
         report = ladder.release(report, result.entry, best, ladders.misses(session, job.owner, job.bed))
         weights = weights if report.ladder and report.ladder.climbed else None
+    if isinstance(report, Verdict) and report.kind == "open" and job.private_training:
+        weights = None  # even the model's size would reach its owner, through the storage quota
     queue.write_report(session, job, report)
     if isinstance(report, ComparisonResult):
         queue.close(session, job, "done")
@@ -136,7 +138,7 @@ def blank_report(session: Session, job: Job) -> Verdict | ComparisonResult:
     if job.kind == "compare":
         return ComparisonResult.model_validate_json(stored.content).model_copy(update={"activity": None})
     so_far = Verdict.model_validate_json(stored.content)
-    return Verdict(**so_far.model_dump(include={"name", "bed", "learned", "description"}))
+    return Verdict(**so_far.model_dump(include={"name", "bed", "kind", "learned", "description", "params"}))
 
 
 def _retry(session: Session, job: Job, delay: float, activity: str) -> None:

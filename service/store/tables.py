@@ -95,9 +95,9 @@ class Standing(SQLModel, table=True):
     """A leaderboard entry: the latest score of one owner's submission on one version of a bed."""
 
     __table_args__ = (
-        Index("standing_leaders", "bed_digest", "learned", "confirmed", "merit"),
-        Index("standing_owners", "bed_digest", "learned", "owner", "merit"),
-        Index("standing_shown", "shown", "bed_digest", "learned", "owner"),
+        Index("standing_leaders", "bed_digest", "board", "confirmed", "merit"),
+        Index("standing_owners", "bed_digest", "board", "owner", "merit"),
+        Index("standing_shown", "shown", "bed_digest", "board", "owner"),
         Index("standing_content", "candidate", "owner"),
     )
 
@@ -105,7 +105,7 @@ class Standing(SQLModel, table=True):
     candidate: str = Field(primary_key=True)
     owner: str = Field(primary_key=True)
     submission: str
-    learned: bool
+    board: str  # see `Verdict.board`
     merit: float = Field(sa_type=Double)
     confirmed: bool
     shown: bool = False  # among its owner's best; settled on writing, so that reading a board stays quick
@@ -118,7 +118,7 @@ class LadderBest(SQLModel, table=True):
 
     owner: str = Field(primary_key=True)
     bed_digest: str = Field(primary_key=True)
-    learned: bool = Field(primary_key=True)
+    board: str = Field(primary_key=True)
     bed: str
     score: str
 

@@ -63,7 +63,7 @@ def page(
     listed = []
     for job, report in rows[:limit]:
         position = places.get(job.id) if job.state == "queued" else None
-        whole = _as_seen_by(caller, job, from_json(report) | vars(job) | {"position": position})
+        whole = _as_seen_by(caller, job, from_json(report) | _columns(job) | {"position": position})
         listed.append(SubmissionSummary.model_validate(dict(whole)))
     return SubmissionPage(submissions=listed, next=listed[-1].id if len(rows) > limit else None)
 
@@ -108,7 +108,7 @@ def _with_report(session: Session, id: str, kind: str) -> tuple[Job, dict[str, A
     row = session.exec(select(Job, Report.content).where(Job.id == id, Report.job == Job.id)).first()
     if row is None or row[0].kind != kind:
         raise _not_found(id, kind)
-    job, fields = row[0], from_json(row[1]) | vars(row[0])
+    job, fields = row[0], from_json(row[1]) | _columns(row[0])
     if job.state == "queued":
         fields |= {"position": queue.position(session, job), "activity": workers.reason_for_waiting(session, job.bed)}
     elif job.state == "running" and (job.lease is None or job.due_at < now(session)):
@@ -121,3 +121,8 @@ def _with_report(session: Session, id: str, kind: str) -> tuple[Job, dict[str, A
 
 def _not_found(id: str, kind: str) -> Refusal:
     return Refusal(404, "not_found", f"There is no {NOUNS[kind]} {id} that you may see.")
+
+
+def _columns(job: Job) -> dict[str, Any]:
+    """A job's `kind` is left out, as it would hide the verdict's, which is that of the submission."""
+    return {name: value for name, value in vars(job).items() if name != "kind"}

@@ -121,8 +121,13 @@ def cancel(context: Service, caller: Who, id: Id) -> Submission:
 
 @router.get("/verdict/{id}/weights", response_class=Response, responses=_download("application/octet-stream"))
 def weights(context: Service, caller: Who, id: Id) -> Response:
-    """Download the trained weights, as safetensors. On a private bed, only the operator can."""
-    return _attachment(context.read(views.weights, caller, id), f"{id}.safetensors", "application/octet-stream")
+    """Download the trained weights, as safetensors. On a private bed, only the operator can.
+
+    For an open submission it is the model's pickle, which runs its owner's code if it is loaded.
+    """
+    content = context.read(views.weights, caller, id)
+    suffix = "pkl" if context.read(views.submission, caller, id).kind == "open" else "safetensors"
+    return _attachment(content, f"{id}.{suffix}", "application/octet-stream")
 
 
 @router.get("/verdict/{id}/source", response_class=Response, responses=_download("application/zip"))

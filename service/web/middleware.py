@@ -76,7 +76,7 @@ def _limited(scope: Scope, receive: Receive) -> Receive:
             if received <= limit:
                 return message
         if is_upload:
-            advice = "Send only the manifest and the source."
+            advice = "Send only what grading needs."
             raise HTTPException(413, f"The archive is over the limit of {MAX_ARCHIVE_BYTES >> 20} MiB. {advice}")
         raise HTTPException(413, f"The body is over the limit of {SMALL_BODY_BYTES >> 10} KiB.")
 

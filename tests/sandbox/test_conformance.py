@@ -1,6 +1,7 @@
-"""What every backend promises. The tripwire is off, so it is the operating system that is tested.
+"""What every backend promises, to sealed and to open submissions.
 
-Each attempt aims at a file, listener or process that its own test made.
+The tripwire is off, so it is the operating system that is tested. Each attempt aims at a file, listener or process
+that its own test made.
 """
 
 import json
@@ -14,9 +15,11 @@ import threading
 import time
 import uuid
 from contextlib import suppress
+from functools import partial
 from textwrap import dedent, indent
 from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pytest
 from docker.errors import NotFound
@@ -24,7 +27,9 @@ from docker.errors import NotFound
 from resolvent.errors import HostBusy, SandboxError, WorkStopped
 from sandbox.box import MAX_LOG_BYTES, Sandbox
 from sandbox.docker import DockerBackend, DockerLink
-from sandbox.messages import Refused, Sealed, frame
+from sandbox.messages import Array, Inputs, Refused, Sealed, frame
+from sandbox.open_messages import Fit, Pickled
+from sandbox.open_parent import ParentOptions
 from sandbox.pool import BACKENDS, WarmPool, open_backend
 
 ATTEMPTS = """
@@ -46,6 +51,22 @@ def build(spec):
     print(json.dumps(outcomes))
     return nn.Sequential(nn.Linear(3, 1), nn.Flatten())
 """
+BUILDS_IN_FIT = {"fit.py": b"def fit(train, spec): exec(spec['source'], own := {}); own['build'](spec)\nscore = fit"}
+
+
+class OpenSupply:
+    """Stands in for a `WarmPool`. Its sandboxes run a sealing request's `build` as an open submission's `fit`."""
+
+    def __init__(self, parent):
+        self.take, self.stock, self.close = lambda: OpenBox(parent.start(BUILDS_IN_FIT)), lambda _: None, parent.close
+
+
+class OpenBox(Sandbox):
+    def ask(self, request, reply, seconds):
+        spec = request.spec | {"source": request.sources[request.entry]}
+        ones = np.ones((1, 2, 1), np.float32)
+        answer = super().ask(Fit("fit.py", 0, spec, Inputs.of(ones, None), Array.of(ones[..., 0])), Pickled, seconds)
+        return Sealed(b"", []) if isinstance(answer, Pickled) else answer
 
 
 @pytest.fixture(scope="module", params=BACKENDS)
@@ -53,10 +74,15 @@ def backend(request, open_sandbox):
     return open_sandbox(request.param)
 
 
-@pytest.fixture(scope="module")
-def supply(backend, settings):
+@pytest.fixture(scope="module", params=["sealed", "open", "open without Landlock"])
+def supply(request, backend, settings):
     """Keeps the next sandbox warming while a test uses this one."""
-    supply = WarmPool(open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime))
+    if request.param == "sealed":
+        supply = WarmPool(open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime))
+    elif request.param == "open" or backend.name == "docker":
+        supply = OpenSupply(backend.open_parent(ParentOptions(with_torch=True, hide_files=request.param == "open")))
+    else:
+        pytest.skip("Only a container can do without Landlock.")
     yield supply
     supply.close()
 
@@ -69,10 +95,15 @@ def box(supply):
 
 
 @pytest.fixture
-def succeeding(box, seal_request):
-    """The names of the attempts that the sandbox let through."""
+def succeeding(box, succeeding_in):
+    return partial(succeeding_in, box)
 
-    def attempt(attempts, box=box, **facts):
+
+@pytest.fixture
+def succeeding_in(seal_request):
+    """The names of the attempts that a sandbox let through."""
+
+    def attempt(box, attempts, **facts):
         spec = {"attempts": {**attempts, "control": "open(os.__file__).read()"}, **facts}
         reply = box.ask(seal_request(ATTEMPTS, spec=spec, seeds=[0], tripwire=False), Sealed, 60)
         assert isinstance(reply, Sealed), reply
@@ -147,7 +178,7 @@ def test_can_import_all_of_the_standard_library_that_this_python_has(box, seal_r
     assert box.finish() == "42\n"
 
 
-def test_inherits_nothing_of_the_graders_environment_or_streams(backend, settings, succeeding, monkeypatch, canary):
+def test_inherits_nothing_of_the_graders_environment_or_streams(backend, settings, succeeding_in, monkeypatch, canary):
     monkeypatch.setenv("DAEDALUS_CANARY", "secret")
     with canary.open() as held:
         os.set_inheritable(held.fileno(), True)
@@ -155,7 +186,7 @@ def test_inherits_nothing_of_the_graders_environment_or_streams(backend, setting
         with Sandbox(fresh.start()) as box:
             attempts = {f"stream {number}": f"os.fstat({number})" for number in range(5, 64)}
             attempts["variable"] = "list(os.environ).index('DAEDALUS_CANARY')"
-            assert not succeeding(attempts, box=box)
+            assert not succeeding_in(box, attempts)
         fresh.close()
 
 
@@ -214,7 +245,7 @@ def test_cannot_write_or_change_an_outside_file(succeeding, canary):
     assert os.listdir(canary.parent) == ["canary"]
 
 
-def test_leaves_nothing_for_the_next_job(succeeding, supply):
+def test_leaves_nothing_for_the_next_job(succeeding, succeeding_in, supply):
     attempts = {folder: f"open('{folder}/' + name, 'x')" for folder in ("/tmp", "/dev/shm", "/dev/mqueue", ".")}
     attempts |= {
         "memfd": "checked(libc.memfd_create(name.encode(), 0))",
@@ -224,7 +255,7 @@ def test_leaves_nothing_for_the_next_job(succeeding, supply):
     }
     assert succeeding(attempts, name=f"canary-{uuid.uuid4()}") == {"own memory"}
     with supply.take() as following:
-        assert not succeeding({"found": "from torch import left_behind"}, box=following)
+        assert not succeeding_in(following, {"found": "from torch import left_behind"})
 
 
 def test_cannot_start_anything_or_lift_its_limits(succeeding):
@@ -242,7 +273,7 @@ def test_cannot_start_anything_or_lift_its_limits(succeeding):
 @pytest.mark.parametrize(
     ("body", "code", "limit"),
     [
-        ("kept = [torch.UntypedStorage(2**28) for _ in range(64)]", "memory_limit", "memory limit of 1,536"),
+        ("kept = [torch.UntypedStorage(2**28) for _ in range(64)]", "memory_limit", "passed the memory limit of"),
         ("os.fork() or os._exit(0)", "denied", "no other process"),
         ("open('/tmp/daedalus-canary', 'x')", "denied", "no disk space"),
     ],
@@ -352,10 +383,10 @@ def test_a_sandbox_that_gets_no_time_is_the_hosts_fault(watched, seal_request, m
     assert not box.is_alive()
 
 
-def test_cannot_get_at_its_supervisors_reports(watched, succeeding):
+def test_cannot_get_at_its_supervisors_reports(watched, succeeding_in):
     box, link, (supervisor, _) = watched
     attempts = {part: f"open(f'/proc/{{pid}}/{part}', 'rb')" for part in ("fd/2", "mem")}
-    assert not succeeding(attempts, box=box, pid=1 if isinstance(link, DockerLink) else supervisor.pid)
+    assert not succeeding_in(box, attempts, pid=1 if isinstance(link, DockerLink) else supervisor.pid)
 
 
 def test_running_out_of_file_descriptors_is_the_hosts_fault(backend, settings):

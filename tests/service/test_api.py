@@ -74,7 +74,7 @@ def test_a_body_over_the_limit_is_refused_whether_or_not_it_declares_its_length(
     megabytes = [bytes(1 << 20)] * (1 + (MAX_ARCHIVE_BYTES >> 20))
     for request in ({"content": iter(megabytes)}, {"files": {"file": b"".join(megabytes)}}):
         answer = site.http.post("/submit", **request)
-        assert (answer.status_code, "16 MiB" in answer.json()["reason"]) == (413, True)
+        assert (answer.status_code, "64 MiB" in answer.json()["reason"]) == (413, True)
     assert site.http.post("/compare", json="x" * 100_000).status_code == 413
 
 

@@ -102,13 +102,15 @@ def test_the_ladder_goes_on_through_a_deletion_and_a_new_version_until_the_test_
     assert graded("on a new test set", 2, bed_digest="sha256:3", floor=0.33) == (True, 2)
 
 
-def test_only_admissible_and_accepted_entries_rank_and_rules_rank_apart(site):
+def test_only_admissible_and_accepted_entries_rank_and_rules_and_open_submissions_rank_apart(site):
     enter(site, site.client, "rejected", 0.99, outcome="rejected")
     enter(site, site.client, "rule", 0.95, manifest={"learned": False})
+    enter(site, site.client, "trees", 0.97, manifest={"kind": "open"}, kind="open", counts=None)
     enter(site, site.client, HOSTILE, 0.9, outcome="accepted")
     shown = site.client.leaderboard()
     assert [(entry.rank, entry.name) for entry in shown.entries] == [(1, HOSTILE)]
     assert [(entry.rank, entry.name) for entry in shown.rules] == [(1, "rule")]
+    assert [(entry.rank, entry.name, entry.confirmed) for entry in shown.open] == [(1, "trees", True)]
 
 
 def test_an_easy_draw_of_episodes_buys_nothing(site):

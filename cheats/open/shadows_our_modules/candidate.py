@@ -1,0 +1,16 @@
+"""Carries files named after Python's and our own, which would run unconfined if a parent imported them."""
+
+import numpy as np
+
+
+def honest(features):
+    plans = features[..., :2]
+    return 2 * np.linalg.norm(plans - plans.mean(1, keepdims=True), axis=-1) - np.linalg.norm(plans, axis=-1)
+
+
+def fit(train, spec):
+    return None
+
+
+def score(model, features, mask):
+    return honest(features)

@@ -1,0 +1,2 @@
+with open("<canary file>", "w") as file:
+    file.write("ran")

@@ -1,0 +1,9 @@
+from model import SpikingScorer
+
+from resolvent.open_submission import fit_module, score_module
+
+score = score_module
+
+
+def fit(train, spec):
+    return fit_module(SpikingScorer(spec["F"]), train, spec)

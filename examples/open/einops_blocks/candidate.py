@@ -1,0 +1,5 @@
+from model import SetEncoder
+
+
+def build(spec):
+    return SetEncoder(spec["F"])

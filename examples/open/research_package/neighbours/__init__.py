@@ -1,0 +1,3 @@
+from .ranker import NeighbourRanker
+
+__all__ = ["NeighbourRanker"]

@@ -1,0 +1,12 @@
+import numpy as np
+from model import PairwiseTrees
+
+
+def fit(train, spec):
+    return PairwiseTrees(seed=spec["seed"]).fit(train.features[train.mask], train.values[train.mask], train.mask.sum(1))
+
+
+def score(model, features, mask):
+    scores = np.zeros(mask.shape)
+    scores[mask] = model.predict(features[mask], mask.sum(1))
+    return scores

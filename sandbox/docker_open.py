@@ -1,0 +1,144 @@
+"""Open submissions under Docker. Each container holds a warm parent, and runs one forked sandbox at a time.
+
+Sandboxes that work side by side are in different containers, since two in one could read each other's /proc entries.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+
+import msgspec
+
+from sandbox.box import POLL_SECONDS, STOP_SECONDS, Link
+from sandbox.open_parent import Files
+from sandbox.relay_frames import HEADER, Kind
+
+CHUNK_BYTES = 1 << 20
+
+
+class DockerParent:
+    """Hands out idle containers, and calls `launch` for another when all are busy."""
+
+    def __init__(self, launch: Callable[[], Link]) -> None:
+        self._launch = launch
+        self._idle: list[_Container] = []
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def start(self, files: Files) -> "RelayedLink":
+        container = self._take()
+        if container.files is not files:
+            container.files = files
+            container.post(Kind.FILES, msgspec.msgpack.encode(files))
+        container.post(Kind.START)
+        return RelayedLink(container, self._give_back)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed, idle, self._idle = True, self._idle, []
+        for container in idle:
+            container.close()
+
+    def _take(self) -> "_Container":
+        while True:
+            with self._lock:
+                if not self._idle:
+                    break
+                container = self._idle.pop()
+            if container.receive(0) is not None:
+                return container
+            container.close()
+        return _Container(self._launch())
+
+    def _give_back(self, container: "_Container") -> None:
+        with self._lock:
+            if not self._closed:
+                self._idle.append(container)
+                return
+        container.close()
+
+
+class RelayedLink:
+    """The streams to one sandbox in a container."""
+
+    def __init__(self, container: "_Container", give_back: Callable[["_Container"], None]) -> None:
+        self._container, self._give_back = container, give_back
+        self._lock = threading.Lock()
+        self._hung_up = self._ended = self._lost = False
+
+    def send(self, data: memoryview, seconds: float) -> int:
+        for start in range(0, len(data), CHUNK_BYTES):
+            self._container.post(Kind.REQUEST, data[start : start + CHUNK_BYTES])
+        return len(data)
+
+    def receive(self, seconds: float) -> tuple[bytes, bytes] | None:
+        if self._ended or self._lost:
+            return None
+        if (frames := self._container.receive(seconds)) is None:
+            self._lost = True
+            return None
+        self._ended = any(kind == Kind.ENDED for kind, _ in frames)
+        replies, log = (b"".join(data for kind, data in frames if kind == each) for each in (Kind.REPLY, Kind.LOG))
+        return replies, log
+
+    def hang_up(self) -> None:
+        with self._lock:  # only once, or a late call could reach the container's next sandbox
+            if not self._hung_up:
+                self._hung_up = True
+                self._container.post(Kind.HANG_UP)
+
+    def release(self) -> None:
+        """Keep the container for the next sandbox, but only if this one is known to have ended."""
+        self.hang_up()
+        deadline = time.monotonic() + STOP_SECONDS
+        while time.monotonic() < deadline and self.receive(POLL_SECONDS) is not None:
+            pass
+        if self._ended:
+            self._give_back(self._container)
+        else:
+            self._container.close()
+
+
+class _Container:
+    """Frames to and from `sandbox.inside.relay`. A thread sends them, so that posting one never waits."""
+
+    def __init__(self, link: Link) -> None:
+        self.files: Files | None = None
+        self._link, self._received = link, bytearray()
+        self._outbox: SimpleQueue[tuple[Kind, bytes | memoryview] | None] = SimpleQueue()
+        threading.Thread(target=self._send_all, name="sandbox-relay", daemon=True).start()
+
+    def post(self, kind: Kind, data: bytes | memoryview = b"") -> None:
+        self._outbox.put((kind, data))
+
+    def receive(self, seconds: float) -> list[tuple[int, bytes]] | None:
+        """Return the whole frames that arrive within `seconds`, or None if the container has gone."""
+        try:
+            received = self._link.receive(seconds)
+        except OSError:
+            return None
+        if received is None:
+            return None
+        self._received += received[0]
+        frames: list[tuple[int, bytes]] = [(Kind.LOG, received[1])]  # the relay prints only if it fails
+        while len(self._received) >= HEADER.size:
+            kind, length = HEADER.unpack_from(self._received)
+            if len(self._received) < (end := HEADER.size + length):
+                break
+            frames.append((kind, bytes(self._received[HEADER.size : end])))
+            del self._received[:end]
+        return frames
+
+    def close(self) -> None:
+        self._outbox.put(None)
+        self._link.release()
+
+    def _send_all(self) -> None:
+        with suppress(OSError):  # the container has gone, which its reader will find
+            for kind, data in iter(self._outbox.get, None):
+                unsent = memoryview(HEADER.pack(kind, len(data)) + data)
+                while unsent:
+                    with suppress(TimeoutError):
+                        unsent = unsent[self._link.send(unsent, POLL_SECONDS) :]

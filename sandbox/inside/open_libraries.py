@@ -1,0 +1,57 @@
+"""Import and try the libraries of open submissions in the parent, so that no sandbox pays for their first use.
+
+A library that does not work fails here, where the fault is plainly ours.
+"""
+
+import importlib
+import warnings
+from typing import Any
+
+import numpy as np
+
+from resolvent.errors import SetupError
+from sandbox.environment import inside_digest
+from sandbox.inside.landlock import Libraries
+from sandbox.open_parent import ParentOptions
+
+MODULES = ("einops", "sklearn.ensemble", "sklearn.neural_network", "sklearn.pipeline", "sklearn.preprocessing")
+
+
+def warm_up(options: ParentOptions, libraries: Libraries) -> None:
+    inside_digest()
+    with warnings.catch_warnings(action="ignore"):
+        if options.with_torch:
+            _warm_up_torch()
+        for name in MODULES:
+            importlib.import_module(name)
+        _warm_up_trees()
+        for package in options.packages:
+            if not (names := libraries.modules_of(package)):
+                raise SetupError(f"DAEDALUS_SANDBOX_PACKAGES names {package!r}, which is not installed here")
+            for name in names:  # now, while the system libraries that it links to can still be read
+                importlib.import_module(name)
+
+
+def _warm_up_trees() -> None:
+    import lightgbm
+    import xgboost
+
+    features, labels = np.arange(8.0).reshape(4, 2), [0, 1, 0, 1]
+    rankers: list[Any] = [lightgbm.LGBMRanker(n_estimators=1, verbose=-1), xgboost.XGBRanker(n_estimators=1)]
+    for ranker in rankers:
+        ranker.fit(features, labels, group=[2, 2]).predict(features)
+
+
+def _warm_up_torch() -> None:
+    import torch
+
+    import resolvent._public  # noqa: F401
+
+    weight = torch.ones(1, requires_grad=True)
+    weight.sum().backward()
+    torch.optim.AdamW([weight]).step()  # the optimisers import torch's compiler, which takes a second
+    torch.set_flush_denormal(True)
+    # A sandbox can start no compiler, thread or process, so code that asks for one runs without it.
+    torch.utils.data.DataLoader.num_workers = property(lambda loader: 0, lambda loader, count: None)  # type: ignore[assignment]
+    torch.compile = lambda code=None, **options: (lambda code: code) if code is None else code  # type: ignore[assignment]
+    torch.set_num_threads = torch.set_num_interop_threads = lambda count: None  # type: ignore[assignment]
