@@ -25,6 +25,7 @@ from resolvent.reads import (
     signed_resolvent,
     stochastic_resolvent,
 )
+from resolvent.reranker import Reranker, load
 from resolvent.reversal import ReversalAttention, WeightedReversal
 from resolvent.rules import Distance, HullAngle, Lin1, ShiftVote, lin1
 
@@ -40,6 +41,7 @@ __all__ = [
     "OneHop",
     "Pointwise",
     "Ranker",
+    "Reranker",
     "Resolvent",
     "ReversalAttention",
     "SetTransformer",
@@ -58,6 +60,7 @@ __all__ = [
     "is_tracing",
     "lin1",
     "linear_equivariant_resolvent",
+    "load",
     "low_rank_resolvent",
     "neumann_resolvent",
     "ranked_costs",

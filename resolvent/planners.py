@@ -1,7 +1,7 @@
-"""A ranker or a rule as a planner's cost. Lower is better in all that this module returns.
+"""Adapters that make a ranker, a rule or a reranker into a planner's cost. Lower is better in all that they return.
 
 A ranker's scores have an order but no unit, while a planner's temperature is tuned to its own costs. So the planner's
-own costs are handed out again: the lowest to the ranker's first choice, and so on down.
+own costs are reassigned: the lowest goes to the ranker's first choice, the next to its second, and so on.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,19 +12,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from resolvent.features import endpoint_features
+from resolvent.errors import UsageError
+from resolvent.features import endpoint_features, with_base
 from resolvent.operands import working_dtype
 from resolvent.ranker import Ranker, caller
+from resolvent.reranker import Array, Reranker, as_tensor, like
 
 OfEndpoints = Callable[[Tensor, Tensor], Tensor]  # of predicted [B, K, D] and goal [B, D]
 
 
 @torch.no_grad()
 def ranked_costs(ranker: nn.Module, features: Tensor, base_costs: Tensor) -> Tensor:
-    """`base_costs` [B, K], handed out in the order in which `ranker` scores `features` [B, K, F].
+    """Return `base_costs` [B, K], reassigned in the order in which `ranker` scores `features` [B, K, F].
 
     Tied scores go in the order of their base costs. A candidate whose features or base cost are not finite, such as
-    a rollout that diverged, is hidden from the ranker and costs +∞.
+    a rollout that diverged, is hidden from the ranker and costs +∞. Raises `ValueError` if the shapes are wrong, a set
+    has no finite candidate, or the ranker gives NaN.
     """
     if features.ndim != 3 or features.shape[:2] != base_costs.shape or not features.shape[1]:
         raise ValueError(
@@ -35,7 +38,7 @@ def ranked_costs(ranker: nn.Module, features: Tensor, base_costs: Tensor) -> Ten
         base_costs = base_costs.float()
     sound = base_costs.isfinite() & features.isfinite().all(2)
     if sound.all():
-        return _hand_out(base_costs, _scores(ranker, features))
+        return _reassign(base_costs, _scores(ranker, features))
     costs = torch.full_like(base_costs, torch.inf)
     for episode, kept in enumerate(sound):  # one at a time, since a ranker need not take a mask
         if not kept.any():
@@ -44,22 +47,49 @@ def ranked_costs(ranker: nn.Module, features: Tensor, base_costs: Tensor) -> Ten
     return costs
 
 
+class ModuleReranker(Reranker):
+    """A graded ranker behind the two calls of a task. `ranker` maps features [B, K, F] to scores [B, K].
+
+    It is shown the columns of `predicted`, then those of `features`, then the base cost and its rank. A bed whose log
+    has those columns as its `features` shows it the same.
+    """
+
+    def __init__(self, ranker: nn.Module) -> None:
+        self.ranker = ranker
+
+    def costs(
+        self, predicted: Any, base_costs: Array, features: Any = None, realised: Callable[[], Any] | None = None
+    ) -> Array:
+        base = as_tensor(base_costs)
+        parts = [as_tensor(part).to(base.device) for part in (predicted, features) if part is not None]
+        sets = base.reshape(-1, base.shape[-1])
+        shown = with_base(torch.cat(parts, -1).reshape(*sets.shape, -1), _without_nan(sets.float()))
+        return like(ranked_costs(self.ranker, shown, sets).view(base.shape), base_costs)
+
+
 @torch.no_grad()
 def endpoint_costs(
-    ranker: nn.Module,
+    ranker: nn.Module | Reranker,
     predicted: Tensor,
-    goal: Tensor,
+    goal: Tensor | None,
     base_costs: Tensor | None = None,
     *,
-    features: OfEndpoints = endpoint_features,
+    features: OfEndpoints | None = None,
 ) -> Tensor:
-    """Costs [B, K] from `predicted` [B, K, D] and `goal` [B, D] or [D]. The default base cost is the distance."""
+    """Return costs [B, K] from `predicted` [B, K, D] and `goal` [B, D] or [D]. The default base cost is the distance.
+
+    `features` makes what `ranker` is shown. By default a module is shown `endpoint_features`, and a `Reranker` is shown
+    `predicted`, in which case `base_costs` make the goal needless. Raises `ValueError` as `ranked_costs` does.
+    """
+    if isinstance(ranker, Reranker) and features is None and base_costs is not None:
+        return ranker.costs(predicted, base_costs)
     goal = _goal_of_each(predicted, goal)
-    # NaN has no place in an order, and would upset the other candidates' ranks.
-    widened = predicted.to(goal.dtype).nan_to_num(torch.inf, torch.inf, -torch.inf)
+    widened = _without_nan(predicted.to(goal.dtype))
     if base_costs is None:
         base_costs = (widened - goal[:, None]).norm(dim=2)
-    return ranked_costs(ranker, features(widened, goal), base_costs)
+    if isinstance(ranker, Reranker):
+        return ranker.costs(features(widened, goal) if features else predicted, base_costs)
+    return ranked_costs(ranker, (features or endpoint_features)(widened, goal), base_costs)
 
 
 def last_state(states: Tensor) -> Tensor:
@@ -72,14 +102,15 @@ class MppiCost:
 
     `endpoint` takes states [M, K, T, nx] to [M, K, D]. `base_cost` is the `terminal_state_cost` that this one replaces,
     and by default the distance. Each of the M rollout samples is ranked as one set, and MPPI averages their costs.
+    `ranker`, `goal` and `features` are as in `endpoint_costs`.
     """
 
-    ranker: nn.Module
-    goal: Tensor
+    ranker: nn.Module | Reranker
+    goal: Tensor | None = None
     _: KW_ONLY
     base_cost: Callable[[Tensor, Tensor], Tensor] | None = None
     endpoint: Callable[[Tensor], Tensor] = last_state
-    features: OfEndpoints = endpoint_features
+    features: OfEndpoints | None = None
 
     def __call__(self, states: Tensor, actions: Tensor) -> Tensor:
         if states.ndim != 4:
@@ -91,7 +122,7 @@ class MppiCost:
 
 
 def last_embeddings(info: dict[str, Any]) -> tuple[Tensor, Tensor]:
-    """The endpoints that stable-worldmodel's LeWM and PLDM leave in `info`."""
+    """Return the predicted end [B, K, D] and the goal [B, D] that stable-worldmodel's LeWM and PLDM leave in `info`."""
     if missing := {"predicted_emb", "goal_emb"} - info.keys():
         raise ValueError(
             f"The model left no {' or '.join(sorted(missing))} in info, which holds {', '.join(map(str, info))}. "
@@ -102,19 +133,26 @@ def last_embeddings(info: dict[str, Any]) -> tuple[Tensor, Tensor]:
 
 
 class SolverCost:
-    """Stands in for `model` in stable-worldmodel's sampling solvers. The model's own cost is the base cost.
+    """Takes the place of `model` in stable-worldmodel's sampling solvers. The model's own cost is the base cost.
 
-    `endpoints` reads predicted [B, K, D] and goal [B, D] from `info`, after the model's `get_cost` has run on it.
+    `model` is whatever the solver was given before, and so has `get_cost`. `endpoints` reads predicted [B, K, D] and
+    goal [B, D] from `info`, after `get_cost` has run on it. `ranker` and `features` are as in `endpoint_costs`.
+    Raises `UsageError` if `model` has no `get_cost`.
     """
 
     def __init__(
         self,
         model: Any,
-        ranker: nn.Module,
+        ranker: nn.Module | Reranker,
         *,
         endpoints: Callable[[dict[str, Any]], tuple[Tensor, Tensor]] = last_embeddings,
-        features: OfEndpoints = endpoint_features,
+        features: OfEndpoints | None = None,
     ) -> None:
+        if not hasattr(model, "get_cost"):
+            raise UsageError(
+                f"{type(model).__name__} has no get_cost. Pass what you would give the solver: after stable-worldmodel "
+                "0.1.1, that is the model in its evaluator, such as ShootingCostEvaluator(model, GoalMSE())."
+            )
         self.model, self.ranker, self.endpoints, self.features = model, ranker, endpoints, features
         # Solvers take their dtype from `parameters`, and start from the model's actor if it has one.
         for name in ("parameters", "criterion", "get_action"):
@@ -122,7 +160,7 @@ class SolverCost:
                 setattr(self, name, getattr(model, name))
 
     def get_cost(self, info_dict: dict[str, Any], action_candidates: Tensor) -> Tensor:
-        """Costs [B, K] of `action_candidates` [B, K, horizon, action]."""
+        """Return the costs [B, K] of `action_candidates` [B, K, horizon, action]."""
         if action_candidates.requires_grad and torch.is_grad_enabled():
             raise ValueError("A ranking has no gradient. Use a solver that samples, such as CEM, iCEM or MPPI.")
         with torch.no_grad():
@@ -130,7 +168,14 @@ class SolverCost:
             return endpoint_costs(self.ranker, *self.endpoints(info_dict), base, features=self.features)
 
 
-def _goal_of_each(predicted: Tensor, goal: Tensor) -> Tensor:
+def _without_nan(values: Tensor) -> Tensor:
+    """NaN has no place in an order, and would upset the other candidates' ranks."""
+    return values.nan_to_num(torch.inf, torch.inf, -torch.inf)
+
+
+def _goal_of_each(predicted: Tensor, goal: Tensor | None) -> Tensor:
+    if goal is None:
+        raise ValueError("A goal is needed, unless a reranker is given base costs and no `features`.")
     goal = torch.as_tensor(goal, dtype=working_dtype(predicted), device=predicted.device)
     if predicted.ndim != 3 or goal.shape not in (predicted.shape[2:], predicted.shape[::2]):
         raise ValueError(
@@ -143,9 +188,9 @@ def _goal_of_each(predicted: Tensor, goal: Tensor) -> Tensor:
 def _scores(ranker: nn.Module, features: Tensor) -> Tensor:
     name, shape = type(ranker).__name__, list(features.shape)
     weights = (tensor for tensor in (*ranker.parameters(), *ranker.buffers()) if tensor.is_floating_point())
-    like = next(weights, features.new_empty(0, dtype=torch.float32))  # float32, as in grading
+    weight = next(weights, features.new_empty(0, dtype=torch.float32))  # float32, as in grading
     # The library's heads widen half-precision weights themselves, and want their features whole.
-    x = features.to(like.device, working_dtype(like) if isinstance(ranker, Ranker) else like.dtype)
+    x = features.to(weight.device, working_dtype(weight) if isinstance(ranker, Ranker) else weight.dtype)
     with _evaluating(ranker):
         try:
             output = caller(ranker)[0](x, x.new_ones(x.shape[:2], dtype=torch.bool))
@@ -162,7 +207,7 @@ def _scores(ranker: nn.Module, features: Tensor) -> Tensor:
 
 @contextmanager
 def _evaluating(ranker: nn.Module) -> Iterator[None]:
-    """Eval mode, for the call alone: its author may be training the same module."""
+    """Put `ranker` in eval mode for this call alone, since its author may be training the same module."""
     training = [module for module in ranker.modules() if module.training]
     if training:
         ranker.eval()
@@ -173,14 +218,14 @@ def _evaluating(ranker: nn.Module) -> Iterator[None]:
             module.training = True
 
 
-def _hand_out(base_costs: Tensor, scores: Tensor) -> Tensor:
+def _reassign(base_costs: Tensor, scores: Tensor) -> Tensor:
     ascending, nearest_first = base_costs.sort(dim=1, stable=True)
     best_first = nearest_first.gather(1, scores.gather(1, nearest_first).argsort(dim=1, descending=True, stable=True))
     return torch.empty_like(base_costs).scatter_(1, best_first, _without_ties(ascending))
 
 
 def _without_ties(ascending: Tensor) -> Tensor:
-    """Equal costs, such as zeros within a goal region, would hide the ranker's order. They are parted by rounding."""
+    """Separate equal costs in their last digits. Zeros within a goal region, say, would hide the ranker's order."""
     tied = (ascending.diff(dim=1) == 0).any(1, keepdim=True)
     precision = torch.finfo(working_dtype(ascending))
     wide = ascending.to(working_dtype(ascending))

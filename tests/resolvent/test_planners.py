@@ -1,6 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
+from gymnasium.spaces import Box
 from pytorch_mppi import KMPPI, MPPI, SMPPI, MPPI_Batched
+from stable_worldmodel import PlanConfig
+from stable_worldmodel.protocols import Actionable
+from stable_worldmodel.solver import CEMSolver, GradientSolver, ICEMSolver, MPPISolver, PredictiveSamplingSolver
+from stable_worldmodel.wm.lewm import LeWM
+from stable_worldmodel.wm.pldm import PLDM
 from torch import nn
 
 from resolvent import (
@@ -8,6 +16,7 @@ from resolvent import (
     Distance,
     HullAngle,
     MppiCost,
+    Reranker,
     ShiftVote,
     SolverCost,
     endpoint_costs,
@@ -236,38 +245,81 @@ def test_the_batched_controller_takes_the_costs_at_its_last_step():
     assert (planner.U.sum(1) - goals - Toward().aim).norm(dim=1).max() < 0.3
 
 
-class LatentModel(nn.Module):
-    """Leaves its rollout in `info`, and gives a squared distance, as stable-worldmodel's LeWM does."""
+class AwayFromTheBase(Reranker):
+    """Steers to (-1, 0), whatever the base costs say."""
 
-    def get_cost(self, info, candidates):
-        info["predicted_emb"], info["goal_emb"] = candidates.cumsum(2), info["goal"][:, 0]
-        return distances(info["predicted_emb"][:, :, -1], info["goal_emb"][:, -1]).square()
-
-
-def solver_info(goals, candidates=300):
-    return {"goal": goals[:, None, None].expand(-1, candidates, 1, -1)}
+    def costs(self, predicted, base_costs):
+        return distances(predicted[..., :2], torch.tensor([-1.0, 0.0]))
 
 
-def test_a_solvers_elite_is_the_rankers_top_tenth_at_the_models_own_costs():
-    goals, candidates = torch.stack([GOAL, -GOAL]), torch.randn(2, 300, 3, 2)
-    with torch.inference_mode():
-        costs = SolverCost(LatentModel(), Toward()).get_cost(solver_info(goals), candidates)
-    wanted = distances(candidates.sum(2), goals + Toward().aim)
-    assert torch.equal(costs.topk(30, largest=False).indices, wanted.topk(30, largest=False).indices)
-    assert torch.equal(costs.sort().values, LatentModel().get_cost(solver_info(goals), candidates).sort().values)
+def test_mppi_takes_a_reranker_which_needs_no_goal():
+    def base_cost(states, actions):
+        return distances(states[:, :, -1])
+
+    assert torch.equal(plan(MPPI, MppiCost(Reranker(), base_cost=base_cost)), plan(MPPI, base_cost))
+    assert torch.equal(plan(MPPI, MppiCost(Reranker(), GOAL)), plan(MPPI, base_cost))
+    assert (plan(MPPI, MppiCost(AwayFromTheBase(), base_cost=base_cost)) - torch.tensor([-1, 0])).norm() < 0.3
+    with pytest.raises(ValueError, match="A goal is needed"):
+        plan(MPPI, MppiCost(Reranker()))
 
 
-def test_a_solver_sees_an_actor_only_where_the_model_has_one():
-    model = LatentModel()
-    assert not hasattr(SolverCost(model, Toward()), "get_action")
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(()))
+
+    def forward(self, pixels, interpolate_pos_encoding):
+        return SimpleNamespace(last_hidden_state=self.scale * pixels[:, None])
+
+
+class Predictor(nn.Module):
+    def forward(self, state, action):
+        return move(state, action)
+
+
+@pytest.fixture(params=[LeWM, PLDM])
+def model(request):
+    """A model of stable-worldmodel whose latent is a position in the plane, and whose actions are moves."""
+    return request.param(Encoder(), Predictor(), nn.Identity())
+
+
+def solve(kind, cost, **options):
+    """Where three moves from the origin end, as a solver of stable-worldmodel plans them."""
+    solver = kind(cost, num_samples=300, **options)
+    solver.configure(action_space=Box(-3, 3, (1, 2)), n_envs=1, config=PlanConfig(3, receding_horizon=3))
+    info = {"pixels": torch.zeros(1, 1, 2), "goal": GOAL[None, None], "action": torch.zeros(1, 1, 2)}
+    return solver.solve(info)["actions"][0].sum(0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (CEMSolver, {"n_steps": 5}),
+        (ICEMSolver, {"n_steps": 5}),
+        (MPPISolver, {"n_steps": 5}),
+        (PredictiveSamplingSolver, {}),
+    ],
+)
+def test_a_solver_follows_a_ranker_or_a_reranker_and_with_distance_is_unchanged(model, kind, options):
+    plain = solve(kind, model, **options)
+    assert (plain - GOAL).norm() < 0.3
+    for same in (Distance(FEATURES, columns=OFFSET), Reranker()):
+        torch.testing.assert_close(solve(kind, SolverCost(model, same), **options), plain, atol=1e-3, rtol=0)
+    assert (solve(kind, SolverCost(model, Toward()), **options) - GOAL - Toward().aim).norm() < 0.3
+    assert (solve(kind, SolverCost(model, AwayFromTheBase()), **options) - torch.tensor([-1, 0])).norm() < 0.3
+
+
+def test_a_solver_sees_an_actor_only_where_the_model_has_one(model):
+    assert not isinstance(SolverCost(model, Toward()), Actionable)
     model.get_action = lambda info: "its action"
     assert SolverCost(model, Toward()).get_action({}) == "its action"
 
 
-def test_a_gradient_solver_and_a_model_with_other_keys_are_told_what_to_do():
-    model, candidates = LatentModel(), torch.randn(1, 300, 3, 2)
+def test_a_gradient_solver_and_a_model_without_a_cost_or_with_other_keys_are_told_what_to_do(model):
     with pytest.raises(ValueError, match="no gradient"):
-        SolverCost(model, Toward()).get_cost(solver_info(GOAL[None]), candidates.clone().requires_grad_())
+        solve(GradientSolver, SolverCost(model, Toward()), n_steps=1)
+    with pytest.raises(ValueError, match=r"Predictor has no get_cost.*ShootingCostEvaluator"):
+        SolverCost(model.predictor, Toward())
     model.get_cost = lambda info, candidates: candidates.sum((2, 3))
-    with pytest.raises(ValueError, match=r"no goal_emb or predicted_emb in info, which holds goal\. Pass `endpoints`"):
-        SolverCost(model, Toward()).get_cost(solver_info(GOAL[None]), candidates)
+    with pytest.raises(ValueError, match=r"no goal_emb or predicted_emb in info, which holds pixels.*Pass `endpoints`"):
+        solve(CEMSolver, SolverCost(model, Toward()))
