@@ -7,7 +7,11 @@ from daedalus._shadowing import check_packages
 
 if TYPE_CHECKING:
     from beds.diagnosis import diagnose as diagnose
+    from graders.closed_loop.improve import improve as improve
+    from graders.closed_loop.trial import trial as trial
     from resolvent.errors import *  # noqa: F403
+    from resolvent.reranker import Reranker as Reranker
+    from resolvent.reranker import load as load
     from service.client import Client as Client
     from service.local.grading import compare as compare
     from service.local.grading import grade as grade
@@ -20,6 +24,10 @@ _MODULES = {
     "grade": "service.local.grading",
     "compare": "service.local.grading",
     "diagnose": "beds.diagnosis",
+    "trial": "graders.closed_loop.trial",
+    "improve": "graders.closed_loop.improve",
+    "load": "resolvent.reranker",
+    "Reranker": "resolvent.reranker",
     "Client": "service.client",
     **dict.fromkeys(_ERRORS.split(), "resolvent.errors"),
 }

@@ -18,6 +18,7 @@ from service.cli.operating import prune, regrade, serve, token, worker
 from service.cli.replaying import replay
 from service.cli.starting import init
 from service.cli.submitting import submit
+from service.cli.trials import improve, trial
 
 app = typer.Typer(
     name="daedalus",
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "On this machine": (init, check, grade, compare, replay, beds, doctor, build_image),
+    "With your planner": (trial, improve),
     "With your planner's logs": (diagnose,),
     "With a server": (submit,),
     "Running a server": (serve, worker, regrade, prune),

@@ -1,4 +1,4 @@
-"""`init`: a candidate to start from."""
+"""`init`: writes a submission or a task to start from."""
 
 import json
 import shlex
@@ -13,15 +13,36 @@ from service.cli.options import DataFolder, read_settings
 
 
 def init(
-    folder: Annotated[Path, Argument(file_okay=False, help="Made if need be. No file is overwritten.")] = Path(
-        "my-ranker"
-    ),
-    bed: Annotated[str | None, Option(help="The bed to name in its manifest. Default: shift.")] = None,
+    folder: Annotated[
+        Path | None,
+        Argument(
+            help="The folder, which is made if need be. Default: my-ranker. For a task, a .py file or task.py's folder."
+        ),
+    ] = None,
+    task: Annotated[bool, Option("--task", help="Write a task, for trial and improve, and no submission.")] = False,
+    bed: Annotated[str | None, Option(help="The bed to name in the submission's manifest. Default: shift.")] = None,
     data: DataFolder = None,
 ) -> None:
-    """Write a small, working candidate to start from."""
-    from graders.intake.manifest import Manifest
+    """Write a small, working submission or task to start from. No file is overwritten."""
     from service.cli.terminal import lines, show
+
+    if task and bed is not None:
+        raise CommandError(ExitStatus.WRONG_CALL, "A task has no bed. Leave out --bed or --task.")
+    show(lines(_write_task(folder or Path()) if task else _write_submission(folder or Path("my-ranker"), bed, data)))
+
+
+def _write_task(path: Path) -> str:
+    file = path if path.suffix == ".py" else path / "task.py"
+    _write_new({file: _template("task.py")})
+    where = shlex.quote(str(file))
+    return (
+        f"Wrote {where}. Try it as it is, and then put your own planner in it:\n"
+        f"  daedalus improve {where} --save reranker.safetensors\n  daedalus trial {where} reranker.safetensors"
+    )
+
+
+def _write_submission(folder: Path, bed: str | None, data: Path | None) -> str:
+    from graders.intake.manifest import Manifest
 
     name = folder.resolve().name.strip()[:100]
     manifest = Manifest(name=name if name and name.isprintable() else "my-ranker", claims=["permutation_equivariant"])
@@ -33,16 +54,21 @@ def init(
 
         with exiting(ExitStatus.WRONG_CALL, UnknownBed):
             fields["bed"] = find_bed(bed, read_settings(GraderSettings, data=data).data).name
-    contents = {
-        folder / "manifest.json": (json.dumps(fields, indent=2, ensure_ascii=False) + "\n").encode(),
-        folder / "candidate.py": (files("service.cli") / "template" / "candidate.py").read_bytes(),
-    }
+    text = json.dumps(fields, indent=2, ensure_ascii=False) + "\n"
+    _write_new({folder / "manifest.json": text.encode(), folder / "candidate.py": _template("candidate.py")})
+    where = shlex.quote(str(folder))
+    next_steps = f"Edit candidate.py, then:\n  daedalus check {where}\n  daedalus grade {where}"
+    return f"Wrote manifest.json and candidate.py in {where}. {next_steps}"
+
+
+def _template(name: str) -> bytes:
+    return (files("service.cli") / "template" / name).read_bytes()
+
+
+def _write_new(contents: dict[Path, bytes]) -> None:
     with exiting(ExitStatus.WRONG_CALL, OSError):
         if taken := [path for path in contents if path.exists() or path.is_symlink()]:
             raise CommandError(ExitStatus.WRONG_CALL, f"{taken[0]} is there already. Name another folder.")
-        folder.mkdir(parents=True, exist_ok=True)
         for path, content in contents.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-    where = shlex.quote(str(folder))
-    next_steps = f"Edit candidate.py, then:\n  daedalus check {where}\n  daedalus grade {where}"
-    show(lines(f"Wrote manifest.json and candidate.py in {where}. {next_steps}"))

@@ -1,0 +1,1 @@
+"""Tasks on which `improve` is measured. Each has `episode(seed, reranker, horizon=...)` and a hand-written `term`."""

@@ -1,0 +1,1 @@
+"""Plays a user's task with and without rerankers, compares them, and learns a better one. Nothing is sandboxed."""

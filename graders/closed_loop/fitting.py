@@ -1,0 +1,82 @@
+"""Fits the cost still to come to the states of played episodes, by TD(λ) on an ensemble of small networks."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import torch
+from scipy.signal import lfilter
+from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
+
+from graders.closed_loop.visits import FEW_DIRECTIONS, Visits, Whitening
+from resolvent.value import Layer, Value, run_members
+
+MEMBERS, WIDTHS = 4, (32, 32, 32)
+BATCH, LEARNING_RATE, WEIGHT_DECAY, WARM_UP = 128, 1e-2, 0.01, 20
+SWEEPS = 4  # how often in one fit the targets are worked out again from the value
+LEAST_LAMBDA, LOOK_AHEAD = 0.3, 0.25  # a target rests on about this share of an episode, and on the value after that
+SPARSITY = 0.1
+BETA = 1.0
+STEPS = 4
+
+
+class ValueLearner:
+    """Each `fit` goes on from the last one's weights, so that a few hundred steps are enough."""
+
+    def __init__(self, seed: int) -> None:
+        self._generator = torch.Generator().manual_seed(seed)
+        self._whitening: Whitening | None = None
+        self._layers: list[Layer] = []
+        self._mean, self._unit = 0.0, 1.0
+
+    def fit(self, visits: Visits) -> Value:
+        """Return a value that is fitted to all of `visits`."""
+        is_new = self._whitening is None or not self._whitening.suits(visits.states)
+        if is_new:
+            self._start(visits)
+        assert self._whitening is not None
+        states = self._whitening(visits.states)
+        inputs, rows = visits.examples(states, self._whitening(visits.planned))
+        to_come = (visits.to_come - self._mean) / self._unit
+        steps = int(np.clip(STEPS * math.sqrt(len(rows)), 200, 2000)) // SWEEPS
+        sparsity = SPARSITY * max(0.0, math.log(self._whitening.directions / FEW_DIRECTIONS)) / math.sqrt(len(rows))
+        weights = [each for layer in self._layers for each in layer]
+        optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True)
+        for sweep in range(SWEEPS):
+            returns = to_come if is_new and not sweep else self._lambda_returns(states, to_come, visits.lengths)
+            targets = torch.from_numpy(returns).float()[rows]
+            batches = torch.randint(len(rows), (steps, MEMBERS, BATCH), generator=self._generator)
+            for step, batch in enumerate(batches, sweep * steps):
+                rate = LEARNING_RATE * min((step + 1) / WARM_UP, 1 - step / (SWEEPS * steps))
+                optimiser.param_groups[0]["lr"] = rate
+                loss = smooth_l1_loss(run_members(self._layers, inputs[batch]), targets[batch], beta=BETA)
+                if sparsity:
+                    loss = loss + sparsity * self._layers[0][0].norm(dim=(0, 2)).sum()
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+        (weight, bias), *later = ((weight.detach().clone(), bias.detach().clone()) for weight, bias in self._layers)
+        return Value(self._whitening.centre, ((self._whitening.matrix @ weight, bias), *later))
+
+    def _start(self, visits: Visits) -> None:
+        self._whitening = Whitening(visits.states)
+        self._mean, self._unit = float(visits.to_come.mean()), float(visits.to_come.std()) or 1.0
+        self._layers = []
+        for inputs, outputs in pairwise((visits.states.shape[1], *WIDTHS, 1)):
+            fan_in = inputs if self._layers else self._whitening.directions
+            weight = torch.randn(MEMBERS, inputs, outputs, generator=self._generator, dtype=torch.float32) / fan_in**0.5
+            self._layers.append((weight.requires_grad_(), weight.new_zeros(MEMBERS, 1, outputs).requires_grad_()))
+
+    @torch.no_grad()
+    def _lambda_returns(self, states: Tensor, to_come: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Return targets that trust the value for the later part of an episode, and so are less noisy than `to_come`.
+
+        A λ-return is the real return plus an exponential average of the value's errors at the states that follow.
+        """
+        parts = (run_members(self._layers, part.expand(MEMBERS, -1, -1)).mean(0) for part in states.split(2048))
+        errors, ends = torch.cat(list(parts)).numpy() - to_come, lengths.cumsum()
+        errors[ends - 1] = 0  # what followed the last state is known
+        decay = max(LEAST_LAMBDA, 1 - 1 / (LOOK_AHEAD * lengths.mean()))
+        averages = (lfilter([0, 1 - decay], [1, -decay], each[::-1])[::-1] for each in np.split(errors, ends[:-1]))
+        return to_come + np.concatenate(list(averages))

@@ -1,0 +1,33 @@
+"""Shows how many episodes have been played, on stderr: as a bar on a terminal, and elsewhere as an occasional line."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+SECONDS_BETWEEN_LINES = 15
+
+
+@contextmanager
+def show_progress(activity: str, done: int, total: int, is_shown: bool) -> Iterator[Callable[[int], None]]:
+    """Give a function to call with the number of episodes that have just finished."""
+    console = Console(stderr=True, force_jupyter=False, markup=False, highlight=False, quiet=not is_shown)
+    if is_shown and console.is_interactive:
+        columns = (TextColumn(activity, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=2) as bar:
+            row = bar.add_task(activity, total=total, completed=done)
+            yield lambda count: bar.advance(row, count)
+        return
+    next_line = 0.0
+
+    def advance(count: int) -> None:
+        nonlocal done, next_line
+        done += count
+        if time.monotonic() >= next_line:
+            next_line = time.monotonic() + SECONDS_BETWEEN_LINES
+            console.print(f"{activity}: {done:,} of {total:,} episodes played", soft_wrap=True)
+
+    advance(0)
+    yield advance

@@ -1,0 +1,161 @@
+"""`trial` and `improve`: play your own planner, on this machine."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+from resolvent.errors import UsageError
+from service.cli.exits import CommandError, ExitStatus, exiting
+from service.cli.options import AsJson, writable
+
+if TYPE_CHECKING:
+    from beds.reports import Report
+
+PLOT_FORMATS = (".png", ".pdf", ".svg")
+INTERRUPTED = 130  # the shell's status for Ctrl-C
+
+
+def _plot_file(file: Path | None) -> Path | None:
+    if file and file.suffix not in PLOT_FORMATS:
+        raise BadParameter(f"The file's name must end in one of {', '.join(PLOT_FORMATS)}.")
+    return writable(file)
+
+
+TaskFile = Annotated[str, Argument(help="A Python file that defines episode(seed, reranker), or FILE.py:FUNCTION.")]
+Seed = Annotated[int, Option(help="Chooses the episodes' seeds. Another value gives an independent run.")]
+Jobs = Annotated[int | None, Option(help="How many processes play. 1 plays in this one. Default: one for each core.")]
+Timeout = Annotated[
+    float | None, Option(help="The seconds after which an episode counts as hung. Default: from the earlier episodes.")
+]
+Resume = Annotated[
+    Path | None,
+    Option(dir_okay=False, help="Keep the played episodes in this file, and use them even if the task has changed."),
+]
+TableFormat = Annotated[Literal["text", "markdown", "latex"], Option("--format", help="How to print the table.")]
+PlotFile = Annotated[Path | None, Option(dir_okay=False, callback=_plot_file, help="Draw the gains in this file.")]
+
+
+def trial(
+    task: TaskFile,
+    rerankers: Annotated[
+        list[str] | None,
+        Argument(help="Each is a saved reranker, FILE.py:FUNCTION or SUBMISSION:WEIGHTS. Put NAME= first to name it."),
+    ] = None,
+    episodes: Annotated[int, Option(help="How many seeds each arm plays.")] = 200,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    timeout: Timeout = None,
+    resume: Resume = None,
+    table_format: TableFormat = "text",
+    plot: PlotFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play your planner with and without each reranker, on the same seeds, and report the paired gains."""
+    from graders.closed_loop.arms import make_arm
+    from graders.closed_loop.task import UserFile, load_task
+    from graders.closed_loop.trial import trial
+
+    with _running_users_code():
+        open_file = cache(UserFile)  # a file that holds both the task and an arm is run once
+        loaded = load_task(task, open_file)
+        arms = {name: make_arm(name, path, open_file) for name, path in _by_name(rerankers or []).items()}
+        result = trial(loaded, arms, episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
+    _show(result, table_format, as_json)
+    _draw(result, plot)
+
+
+def improve(
+    task: TaskFile,
+    episodes: Annotated[int, Option(help="The most episodes to play while learning.")] = 1000,
+    test_episodes: Annotated[
+        int | None, Option(help="How many new seeds the final test plays. Default: half as many, from 100 to 500.")
+    ] = None,
+    save: Annotated[
+        Path | None, Option(dir_okay=False, callback=writable, help="Save the reranker here, as safetensors.")
+    ] = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    timeout: Timeout = None,
+    resume: Resume = None,
+    table_format: TableFormat = "text",
+    plot: PlotFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Learn a reranker from your planner's own episodes, and test it on new seeds."""
+    from graders.closed_loop.improve import improve
+    from service.cli.terminal import note
+
+    with _running_users_code():
+        result = improve(task, episodes, test_episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
+    _show(result, table_format, as_json)
+    if save:
+        with exiting(ExitStatus.ERROR, OSError):
+            result.reranker.save(save)
+        note(f"The reranker is in {save}." if result.improved else f"The reranker in {save} changes nothing.")
+    elif result.improved:
+        note("The reranker was not saved. Pass --save FILE to keep it.")
+    _draw(result, plot)
+
+
+def _by_name(arguments: list[str]) -> dict[str, str]:
+    """Name each arm by what stands before `=`, or by its function or file. Arms of one name go by their whole paths."""
+    from graders.closed_loop.task import split_reference
+
+    pairs = []
+    for text in arguments:
+        path, part = split_reference(text)
+        name, _, rest = text.partition("=")
+        short = part if part and path.suffix == ".py" else path.resolve().stem
+        pairs.append((name, rest) if name and rest and not path.exists() else (short, text))
+    names = [name for name, _ in pairs]
+    named = {name if names.count(name) == 1 else text: text for name, text in pairs}
+    if len(named) < len(pairs):
+        raise UsageError("An arm is given twice. To play it twice, give each a name, as NAME=PATH.")
+    return named
+
+
+@contextmanager
+def _running_users_code() -> Iterator[None]:
+    """Send all that the task and its workers print to stderr, so that stdout holds the result alone."""
+    from service.cli.terminal import note
+
+    sys.stdout.flush()
+    stdout, folder = os.dup(1), os.getcwd()
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except UsageError as error:
+        raise CommandError(ExitStatus.WRONG_CALL, "\n".join([str(error), *getattr(error, "__notes__", [])])) from None
+    except KeyboardInterrupt as stop:
+        note("\n".join(["Stopped.", *getattr(stop, "__notes__", [])]))
+        sys.exit(INTERRUPTED)
+    finally:
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+        os.close(stdout)
+        os.chdir(folder)
+
+
+def _show(result: "Report", table_format: str, as_json: bool) -> None:
+    from service.cli.terminal import note, show_json, write
+
+    if as_json:
+        show_json(result.model_dump(mode="json"))
+    elif table_format == "text":
+        write(str(result))
+    else:
+        write(result.to_markdown() if table_format == "markdown" else result.to_latex())
+        note("\n".join(result.sentences()))
+
+
+def _draw(result: "Report", file: Path | None) -> None:
+    if file:
+        with exiting(ExitStatus.ERROR, OSError):
+            result.plot(file)
