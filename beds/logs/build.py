@@ -128,9 +128,14 @@ def _listed(log: Log, features: Floats, group: NDArray[np.intp], chosen: NDArray
     )
 
 
+def default_budget(features: int) -> int:
+    """Return the most numbers that a ranker of so many features may hold, unless the bed's maker says otherwise."""
+    return 70_000 + 128 * features
+
+
 def _terms(training: Episodes, exam: Exam, objective: Outcome, budget: int | None) -> Terms:
     episodes, candidates, features = training.features.shape
-    numbers, batch = budget or 70_000 + 128 * features, int(np.clip(min(1024 // candidates, episodes // 4), 4, 128))
+    numbers, batch = budget or default_budget(features), int(np.clip(min(1024 // candidates, episodes // 4), 4, 128))
     if not (margin := resolution(exam)):
         raise BadLog(
             "In every held-out episode all the candidates turn out alike. Log more episodes in which they differ."

@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors import SafetensorError, deserialize
+from safetensors.torch import save
 from torch import nn
 
 from beds.logs.bed_file import feature_names
+from beds.logs.build import default_budget
 from beds.logs.labels import BASE
 from graders.closed_loop.fingerprint import fingerprint
 from graders.closed_loop.task import FileFunction, UserFile, split_reference
-from graders.intake.manifest import read_manifest
+from graders.intake.archive import pack
+from graders.intake.source import read_source
+from graders.trained_module import load_module
 from resolvent.errors import Rejection, UsageError
 from resolvent.planners import ModuleReranker
 from resolvent.reranker import Array, Reranker, ValueReranker, load
@@ -52,7 +55,7 @@ def make_arm(name: str, given: ArmLike, open_file: Callable[[Path], UserFile] = 
         return Arm(name, given, None, fingerprint(given.to_bytes()))
     reranker: Any
     if isinstance(given, SubmissionReranker):
-        return Arm(name, given, None, fingerprint(given.build.load(), given.weights, given.params))
+        return Arm(name, given, None, fingerprint(given.source.sources, given.source.manifest.params, given.weights))
     if isinstance(given, FunctionReranker):
         return Arm(name, given, None, fingerprint(given.load()))
     if callable(getattr(given, "costs", None)):
@@ -94,18 +97,18 @@ class FunctionReranker(Reranker):
 class SubmissionReranker(Reranker):
     """A submission with its trained weights. It is built at the first call, which shows how many features it has."""
 
-    def __init__(self, folder: Path, weights: Path, open_file: Callable[[Path], UserFile]) -> None:
+    def __init__(self, folder: Path, weights: Path) -> None:
         try:
-            manifest = read_manifest((folder / "manifest.json").read_bytes())
-            needs_weights = manifest.learned or weights.exists()
-            self.weights = {name: each.clone() for name, each in load_file(weights).items()} if needs_weights else None
+            self.source = read_source(pack(folder))
+            if self.source.manifest.kind == "open":
+                raise UsageError("An open submission has no module. Wrap its `score` in a function, and name that.")
+            self.weights = weights.read_bytes() if self.source.manifest.learned or weights.exists() else save({})
+            deserialize(self.weights)
         except (OSError, Rejection, SafetensorError) as error:
             raise UsageError(
                 f"{str(folder)!r} cannot be an arm: {str(error).rstrip('.')}. "
                 "Name a submission and what `daedalus grade --save` wrote, as FOLDER:WEIGHTS."
             ) from None
-        self.build = FileFunction(open_file((folder / manifest.entry).resolve()), "build")
-        self.params = manifest.params
         self.built: ModuleReranker | None = None
 
     def costs(
@@ -114,18 +117,22 @@ class SubmissionReranker(Reranker):
         if self.built is None:
             count = sum(np.shape(part)[-1] for part in (predicted, features) if part is not None)
             names = list(feature_names(count + len(BASE), has_endpoints=False, given=()))
-            spec = {"K": np.shape(base_costs)[-1], "F": len(names), "features": names, "params": self.params}
-            module = self.build.load()(spec | {"settings": {}, "param_budget": None})
-            if self.weights is not None:
-                module.load_state_dict(self.weights)
-            self.built = ModuleReranker(module)
+            spec = {
+                "K": np.shape(base_costs)[-1],
+                "F": len(names),
+                "param_budget": default_budget(len(names)),
+                "features": names,
+                "settings": {},
+                "params": self.source.manifest.params,
+            }
+            self.built = ModuleReranker(load_module(self.source, spec, self.weights))
         return self.built.costs(predicted, base_costs, features)
 
 
 def _read(text: str, open_file: Callable[[Path], UserFile]) -> Reranker:
     path, part = split_reference(text)
     if path.is_dir():
-        return SubmissionReranker(path, Path(part) if part else path / DEFAULT_WEIGHTS, open_file)
+        return SubmissionReranker(path, Path(part) if part else path / DEFAULT_WEIGHTS)
     if path.suffix == ".py":
         return FunctionReranker(FileFunction(open_file(path.resolve()), part or DEFAULT_FUNCTION))
     return load(text)
