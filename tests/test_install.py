@@ -1,4 +1,4 @@
-"""From a wheel or a git URL, in a clean environment outside the checkout, for a user who is not root."""
+"""Install from a wheel or a git URL, in a clean environment outside the checkout, for a user who is not root."""
 
 import json
 import os
@@ -58,6 +58,12 @@ def test_a_new_user_can_init_grade_and_serve(source, folder):
     daedalus("doctor")  # here `beds` and `graders` lie right beside torch
     assert json.loads(daedalus("grade", "mine", "--json"))["score"]["closure"] > 0.8
     assert "daedalus[push]" in subprocess.run(["daedalus", "beds", "push"], capture_output=True, **as_user).stderr
+
+    export = "from pathlib import Path; from sandbox.image import write_context; write_context(Path.cwd())"
+    (context := folder / "context").mkdir()
+    subprocess.run([folder / "venv" / "bin" / "python", "-c", export], cwd=context, check=True)
+    for name in ("Dockerfile", "constraints.txt", "sandbox/inside/container.py"):  # for `daedalus build-image`
+        assert (context / name).read_bytes() == (ROOT / name).read_bytes()
 
     url = f"http://localhost:{(port := free_port())}"
     with subprocess.Popen(["daedalus", "serve", "--port", str(port)], **as_user) as server:
