@@ -175,7 +175,8 @@ def test_can_import_all_of_the_standard_library_that_this_python_has(box, seal_r
     """
     reply = box.ask(seal_request(source), Sealed, 60)
     assert isinstance(reply, Sealed), reply
-    assert box.finish() == "42\n"
+    assert ".so" not in box.finish()
+    assert box.log.endswith("42\n")
 
 
 def test_inherits_nothing_of_the_graders_environment_or_streams(backend, settings, succeeding_in, monkeypatch, canary):
