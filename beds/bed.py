@@ -29,6 +29,7 @@ class Episodes:
     features: Floats  # [N, K, F]
     expected: Floats  # [N, K] posterior value, higher is better: a chance, or minus the cost
     mask: NDArray[np.bool_] | None = None  # [N, K], True for a real candidate
+    group: NDArray[np.intp] | None = None  # [N], from 0; episodes of one group are not independent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,6 @@ class Exam(Episodes):
     realised: Floats  # [N, K] the value that really came about, on the scale of `expected`
     cost: Floats  # [N, K] realised distance to the goal
     bayes_pick: NDArray[np.intp]  # [N], chosen on other draws than `expected`, or it would be biased upward
-    group: NDArray[np.intp] | None = None  # [N], from 0; episodes of one group are not independent
 
 
 @dataclass(frozen=True, kw_only=True)

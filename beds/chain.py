@@ -35,7 +35,7 @@ class Family:
 
 class Chain(Bed):
     family: ClassVar = "chain"
-    version: ClassVar = 1
+    version: ClassVar = 2
     summary: ClassVar = "Plans that are edits of one another and inherit their errors, of which a few are checked"
     objective: ClassVar = "cost"
     terms: ClassVar = Terms(

@@ -16,7 +16,7 @@ BLOCKS = 8
 
 class Shift(Bed):
     family: ClassVar = "shift"
-    version: ClassVar = 1
+    version: ClassVar = 2
     summary: ClassVar = "Four predicted endpoints in the plane, all moved by one unknown shift"
     objective: ClassVar = "hit"
     terms: ClassVar = Terms(

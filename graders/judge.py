@@ -34,7 +34,7 @@ class Judge:
         if stage.name == "seal" and finding.ok and measured.build.tally:
             self._update(counts=Counts(**asdict(measured.build.tally)))
         elif stage.name == "claims" and len(measured.fitted.losses):
-            self._update(curve=_curve(measured.fitted.losses))
+            self._update(curve=_curve(measured.fitted.losses), training=measured.fitted.training)
         elif stage.name == "ceiling" and finding.ok:
             self._update(score=measured.baselines.score(measured.scores), pool=_pool(measured, self._limits))
         self._add(stage.name, finding, measured)

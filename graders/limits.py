@@ -11,7 +11,7 @@ class Limits:
     accusation: float = 4.0  # standard errors behind any accusation that rests on a mean, and behind "there is a gap"
 
     seal_seconds: float = 30.0  # to import, build and trace, for all the seeds
-    run_seconds: float = 180.0  # to train one seed, or to score one set of episodes
+    run_seconds: float = 180.0  # to train one seed for the recipe's steps, or to score one set of episodes
     load_seconds: float = 0.5  # more, for each sandbox in which an open submission loads its model to score
 
     numbers_slack: float = 0.02  # for the shapes and scalars that any code holds

@@ -114,6 +114,23 @@ class CurvePoint(Record):
     loss: float = Field(description="Training loss, averaged over the seeds")
 
 
+class Training(Record):
+    """The run that every seed's weights come from. It is longer than usual if the usual one had not converged."""
+
+    steps: int
+    learning_rate: float
+    usual_steps: int = Field(description="The steps of the bed's recipe")
+    capped: bool = Field(description="It took the most steps allowed and had not converged, so it might score higher")
+
+    def as_sentence(self) -> str:
+        run = f"{self.steps:,} steps at rate {self.learning_rate:.2g}"
+        if self.capped:
+            return f"Training hit the cap of {run} without converging, so this score may understate the ranker."
+        if self.steps > self.usual_steps:
+            return f"It had not converged in the usual {self.usual_steps:,} steps, so it was trained for {run}."
+        return f"It was trained for the usual {run}."
+
+
 class Provenance(Record):
     seed: str = Field(description="Decides the test episodes and the training seeds")
     candidate: str
@@ -141,6 +158,7 @@ class Verdict(Record):
     counts: Counts | None = None
     pool: Pool | None = None
     ladder: Ladder | None = None
+    training: Training | None = None
     curve: list[CurvePoint] = Field(default=[])
     stages: list[StageResult] = Field(default=[])
     log: str = Field("", description="What the candidate printed")

@@ -1,138 +1,189 @@
-"""The training loop: a softmax over each episode's candidates, fitted to their expected values."""
+"""Training outside the grader, by the same code and the same decisions."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import torch
-from torch import Tensor
-from torch.optim.adamw import adamw
+from torch import Tensor, nn
 
-from resolvent.errors import Diverged
+from resolvent.convergence import Progress, Recipe, Schedule, Settled, held_back, settle
+from resolvent.descent import Descent, Ranker, soft_targets
+from resolvent.errors import Diverged, UsageError
 from resolvent.objectives import OBJECTIVES, ObjectiveName
 
-Ranker = Callable[..., Tensor | tuple[Tensor, Tensor]]
+__all__ = ["Run", "soft_targets", "train", "train_seeds"]
 
-WARM_UP = 0.3  # share of the steps; with less, attention heads stall on some seeds
-MAX_GRADIENT_NORM = 1.0
-MAX_SKIPPED = 0.1  # share of the steps whose gradient may be non-finite
-SHARPNESS_RATE = 5.0  # the temperature must travel far in few steps when scores are bounded
+Array = Tensor | np.ndarray
+
+
+@dataclass(frozen=True)
+class Run:
+    """One finished training run of one ranker."""
+
+    losses: list[float]  # of each step
+    progress: Progress
+    tensors: list[Tensor]  # copies of the ranker's parameters and buffers
 
 
 def train(
     ranker: Ranker,
     parameters: Sequence[Tensor],
-    features: Tensor,
-    values: Tensor,
-    mask: Tensor | None = None,
+    features: Array,
+    values: Array,
+    mask: Array | None = None,
     *,
     objective: ObjectiveName = "hit",
-    steps: int = 600,
-    batch: int = 128,
-    learning_rate: float = 1e-2,
-    weight_decay: float = 0.0,
-    emphasis: float = 1.0,
+    recipe: Recipe | None = None,
+    group: Array | None = None,
+    steps: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
+    weight_decay: float | None = None,
+    emphasis: float | None = None,
     seed: int = 0,
 ) -> list[float]:
-    """Fit `parameters` in place, and return each step's loss.
+    """Fit `parameters` in place, and return the loss of each step of the run that they come from.
 
     `features` is [N, K, F]. `values` [N, K] is each candidate's expected value, higher is better: a chance under
     `hit` and `success`, and minus the cost under `cost`. `ranker(x)`, or `ranker(x, mask)` where there is a mask,
-    returns scores or `(scores, penalty)`. Every batch lists its candidates in a new random order. An `emphasis`
-    above 1 spends the ranker's capacity on each episode's best candidates; see `soft_targets`.
+    returns scores or `(scores, penalty)`. Every batch lists its candidates in a new random order.
+
+    With a bed's `recipe`, the ranker is trained as the grader trains a seed: again, longer or at another rate, if it
+    has not converged. A module is then left in eval mode. `learning_rate` acts as a manifest's does, and `group` [N]
+    names the episodes that depend on one another. To compare several seeds too, as the grader does, use `train_seeds`.
+
+    Without one, there is a single run of `steps` (600) batches of `batch` (128) episodes, at a peak `learning_rate`
+    (0.01) and a `weight_decay` (0). An `emphasis` (1) above 1 favours each episode's best candidates.
+
+    Raises `Diverged` if too many steps are not finite, and `UsageError` if the arguments contradict one another.
     """
-    log_sharpness = torch.zeros((), device=features.device, requires_grad=True)
-    optimiser = _AdamW([*parameters, log_sharpness], weight_decay)
-    targets = soft_targets(values, mask, objective, emphasis)
-    flat, losses, skipped = features.flatten(0, 1), [], 0
-    for step, (rows, order) in enumerate(_batches(values.shape, steps, batch, seed)):
-        real = None if mask is None else mask[rows, order]
-        # Twice as fast as features[rows, order], which copies wide rows a number at a time.
-        shown = flat.index_select(0, (rows * values.shape[1] + order).flatten().to(flat.device)).unflatten(
-            0, order.shape
+    if recipe is not None:
+        if any(setting is not None for setting in (steps, batch, weight_decay, emphasis)):
+            raise UsageError("A recipe sets steps, batch, weight_decay and emphasis. Change them in a copy of it.")
+        learner = _Learner(ranker, list(parameters), seed)
+        settled = _train_by_recipe([learner], features, values, mask, objective, recipe, group, learning_rate)
+        return settled.runs[0].losses
+    descent = _descent(
+        features,
+        values,
+        mask,
+        objective,
+        batch=128 if batch is None else batch,
+        weight_decay=weight_decay or 0.0,
+        emphasis=1.0 if emphasis is None else emphasis,
+    )
+    schedule = Schedule(600 if steps is None else steps, 1e-2 if learning_rate is None else learning_rate)
+    return descent.run(ranker, parameters, schedule, seed)
+
+
+def train_seeds(
+    modules: Mapping[int, nn.Module],
+    features: Array,
+    values: Array,
+    mask: Array | None = None,
+    *,
+    objective: ObjectiveName,
+    recipe: Recipe,
+    group: Array | None = None,
+    learning_rate: float | None = None,
+) -> Settled[Run]:
+    """Train several builds of one ranker in place, exactly as the grader does. `modules` maps each seed to its build.
+
+    The result gives the `schedule` that they were trained by, whether it was `capped`, and their `runs`. The other
+    arguments and the errors are those of `train`.
+    """
+    learners = [
+        _Learner(module, [each for each in module.parameters() if each.requires_grad], seed)
+        for seed, module in modules.items()
+    ]
+    return _train_by_recipe(learners, features, values, mask, objective, recipe, group, learning_rate)
+
+
+class _Learner:
+    """A ranker that can be trained again and again from its first weights."""
+
+    def __init__(self, ranker: Ranker, parameters: list[Tensor], seed: int) -> None:
+        self.ranker, self.parameters, self.seed = ranker, parameters, seed
+        self.module = ranker if isinstance(ranker, nn.Module) else nn.Module()  # a function has no modes or buffers
+        self.untrained = self._save()
+
+    def run(self, descent: Descent, held: Tensor, recipe: Recipe, schedule: Schedule) -> Run:
+        self.load(self.untrained)
+        self.module.train()
+        losses, progress = descent.checked_run(
+            self.ranker, self._in_eval_mode, self.parameters, schedule, self.seed, held, recipe.steps
         )
-        output = ranker(shown) if real is None else ranker(shown, real)
-        scores, penalty = output if isinstance(output, tuple) else (output, None)
-        loss = _cross_entropy(scores, (SHARPNESS_RATE * log_sharpness).exp(), targets[rows, order], real)
-        if penalty is not None:
-            loss = loss + penalty.mean()
-        if optimiser.step(loss, learning_rate * _schedule(step / steps, steps)):
-            losses.append(loss.item())
-            continue
-        losses.append(losses[-1] if losses else 0.0)
-        skipped += 1
-        if skipped > MAX_SKIPPED * steps:
-            raise Diverged(f"the loss or its gradient was not finite in {skipped} of the first {step + 1} steps")
-    return losses
+        return Run(losses, progress, self._save())
+
+    def load(self, tensors: list[Tensor]) -> None:
+        for tensor, saved in zip(self._tensors(), tensors, strict=True):
+            tensor.detach().copy_(saved)
+
+    def _tensors(self) -> list[Tensor]:
+        return [*self.parameters, *self.module.buffers()]
+
+    def _save(self) -> list[Tensor]:
+        return [tensor.detach().clone() for tensor in self._tensors()]
+
+    def _in_eval_mode(self, *inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        before = self._save()  # a module may update a buffer even in eval mode
+        self.module.eval()
+        output = self.ranker(*inputs)
+        self.module.train()
+        self.load(before)
+        return output
 
 
-def soft_targets(values: Tensor, mask: Tensor | None, objective: ObjectiveName, emphasis: float = 1.0) -> Tensor:
-    """Weights [N, K] for the cross-entropy, which rank the candidates as their values do.
+def _train_by_recipe(
+    learners: list[_Learner],
+    features: Array,
+    values: Array,
+    mask: Array | None,
+    objective: ObjectiveName,
+    recipe: Recipe,
+    group: Array | None,
+    learning_rate: float | None,
+) -> Settled[Run]:
+    descent = _descent(features, values, mask, objective, recipe.batch, recipe.weight_decay, recipe.emphasis)
+    real_values = descent.values if descent.mask is None else descent.values[descent.mask]
+    if OBJECTIVES[objective].is_chance and (real_values < 0).any():
+        raise UsageError(f"Under {objective!r} values are chances, but some are negative. Pass the bed's `objective`.")
+    if group is not None and len(group) != len(values):
+        raise UsageError(f"`group` names {len(group):,} episodes, but there are {len(values):,}.")
+    groups = group.cpu().numpy() if isinstance(group, Tensor) else group
+    held = torch.from_numpy(held_back(len(values), groups))
 
-    They are raised to the power `emphasis`, and each episode keeps its total weight.
-    """
-    real = torch.ones_like(values, dtype=torch.bool) if mask is None else mask
-    return OBJECTIVES[objective].targets(values.where(real, 0), real, emphasis)
+    def run_unless_diverged(seed: int, schedule: Schedule) -> Run | None:
+        try:
+            return learners[seed].run(descent, held, recipe, schedule)
+        except (Diverged, torch.linalg.LinAlgError):
+            return None
+
+    first = Schedule(recipe.steps, learning_rate or recipe.learning_rate)
+    runs = [learner.run(descent, held, recipe, first) for learner in learners]
+    settled = settle(recipe, first, runs, lambda wanted: [run_unless_diverged(*each) for each in wanted])
+    for learner, run in zip(learners, settled.runs, strict=True):
+        learner.load(run.tensors)
+        learner.module.eval()
+    return settled
 
 
-def _cross_entropy(scores: Tensor, sharpness: Tensor, targets: Tensor, mask: Tensor | None) -> Tensor:
-    if mask is None:
-        logits = scores.float() * sharpness
-    else:  # padding may score -inf, which would make the temperature's gradient NaN
-        logits = (scores.float().where(mask, 0) * sharpness).masked_fill(~mask, -1e30)
-    return (logits.log_softmax(1) * targets).sum() / -len(scores)
-
-
-def _batches(shape: torch.Size, steps: int, batch: int, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """Rows [batch, 1] and an order [batch, K] for each step. Every episode is used before any is used again."""
-    episodes, candidates = shape
-    generator = torch.Generator().manual_seed(seed)
-    epochs = [torch.randperm(episodes, generator=generator) for _ in range(math.ceil(steps * batch / episodes))]
-    for rows in torch.cat(epochs)[: steps * batch].view(steps, batch, 1):
-        yield rows, torch.rand(batch, candidates, generator=generator).argsort(1)
-
-
-def _schedule(progress: float, steps: int) -> float:
-    """One cycle: a straight rise, then a straight fall to zero."""
-    return min(1.0, (progress + 1 / steps) / WARM_UP, (1 - progress) / (1 - WARM_UP))
-
-
-class _AdamW:
-    """torch's fused AdamW with clipping. Its optimiser classes import the compiler, which costs seconds."""
-
-    def __init__(self, parameters: list[Tensor], weight_decay: float) -> None:
-        self.parameters, self.weight_decay = parameters, weight_decay
-        self.means = [torch.zeros_like(parameter) for parameter in parameters]
-        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
-        self.counts = [torch.zeros((), device=parameter.device) for parameter in parameters]
-
-    def step(self, loss: Tensor, learning_rate: float) -> bool:
-        """Take one step, unless the loss or its gradient is not finite."""
-        found = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        with torch.no_grad():
-            # The fused kernel walks raw memory, so each gradient must be laid out as its parameter is.
-            gradients = [
-                gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
-                for gradient, parameter in zip(found, self.parameters, strict=True)
-            ]
-            norm = math.hypot(*torch.stack(torch._foreach_norm(gradients)).tolist())
-            if not math.isfinite(norm + loss.item()):
-                return False
-            if norm > MAX_GRADIENT_NORM:
-                gradients = list(torch._foreach_mul(gradients, MAX_GRADIENT_NORM / norm))
-            adamw(
-                self.parameters,
-                gradients,
-                self.means,
-                self.squares,
-                [],
-                self.counts,
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.95,
-                lr=learning_rate,
-                weight_decay=self.weight_decay,
-                eps=1e-8,
-                maximize=False,
-            )
-        return True
+def _descent(
+    features: Array,
+    values: Array,
+    mask: Array | None,
+    objective: ObjectiveName,
+    batch: int,
+    weight_decay: float,
+    emphasis: float,
+) -> Descent:
+    return Descent(
+        features=torch.as_tensor(features),
+        values=torch.as_tensor(values),
+        mask=None if mask is None else torch.as_tensor(mask),
+        objective=objective,
+        batch=batch,
+        weight_decay=weight_decay,
+        emphasis=emphasis,
+    )

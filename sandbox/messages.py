@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from resolvent.convergence import Progress, Schedule
 from resolvent.objectives import ObjectiveName
 
 LENGTH = struct.Struct("<I")
@@ -120,11 +121,14 @@ class Held(Message, frozen=True):
 
 
 class Train(Message, frozen=True):
+    """One training run, from the tensors in `model`, on the features of the last `Hold`."""
+
     model: Model
     values: Array
+    held_back: Array  # [N], True for the episodes on which progress is checked
     objective: ObjectiveName
-    steps: int
-    learning_rate: float
+    schedule: Schedule
+    recipe_steps: int
     seed: int
     weight_decay: float = 0.0
     emphasis: float = 1.0
@@ -134,6 +138,7 @@ class Trained(Message, frozen=True):
     tensors: bytes
     state_dict: bytes  # the same values, under the names that the author's module gives them
     losses: list[float]
+    progress: Progress
 
 
 class Score(Message, frozen=True):

@@ -36,7 +36,7 @@ class Problems:
 
 class Dial(Bed):
     family: ClassVar = "dial"
-    version: ClassVar = 1
+    version: ClassVar = 2
     summary: ClassVar = "63 plans through a learned 8-dimensional world model, from one misjudged start"
     objective: ClassVar[ObjectiveName] = "hit"
     terms: ClassVar = Terms(

@@ -51,7 +51,7 @@ class Effort:
 
 class Push(Bed):
     family: ClassVar = "push"
-    version: ClassVar = 1
+    version: ClassVar = 2
     summary: ClassVar = "16 plans from CEM, to push a block whose pose is misjudged; MuJoCo executes them"
     objective: ClassVar[ObjectiveName] = "cost"
     terms: ClassVar = Terms(

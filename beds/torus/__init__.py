@@ -17,7 +17,7 @@ CANDIDATES = 8
 
 class Torus(Bed):
     family: ClassVar = "torus"
-    version: ClassVar = 1
+    version: ClassVar = 2
     summary: ClassVar = "Eight starts on the chaotic standard map, of which several or none may end near the goal"
     objective: ClassVar = "success"
     terms: ClassVar = Terms(

@@ -49,11 +49,14 @@ class SandboxExecutor:
         return self.submit(lambda: _ask(self._box(), request, reply, self._limits.run_seconds))
 
     def train(self, features: Hold, request: Train) -> Future[Trained]:
+        """Queue a training run. One that is longer than the recipe's has a time limit that is longer in proportion."""
+        seconds = self._limits.run_seconds * request.schedule.steps / request.recipe_steps
+
         def run() -> Trained:
             if getattr(self._own, "held", None) is not features:
                 _ask(self._box(), features, Held, self._limits.run_seconds)
                 self._own.held = features
-            return _ask(self._box(), request, Trained, self._limits.run_seconds)
+            return _ask(self._box(), request, Trained, seconds)
 
         return self.submit(run)
 

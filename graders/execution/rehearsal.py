@@ -10,11 +10,9 @@ from beds.bed import Episodes
 from beds.intervals import Estimate, paired_difference
 from graders.execution.context import Draw
 from graders.execution.presentation import Presentation, finite
-from graders.execution.trainer import Fitted, Rankers, Trainer, WaitForScores
+from graders.execution.trainer import BREAKDOWNS, Fitted, Rankers, Trainer, WaitForScores
 from graders.statistics.baselines import Baselines, best_given_rule
 from resolvent.errors import Rejection
-
-BREAKDOWNS = ("diverged", "not_finite", "raised")  # wrong labels can do these to an honest ranker
 
 
 @dataclass(frozen=True)

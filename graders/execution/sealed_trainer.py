@@ -12,7 +12,9 @@ from msgspec.structs import replace
 
 from graders.execution.executor import SandboxExecutor
 from graders.execution.presentation import Presentation
-from graders.execution.trainer import Build, Fitted, Trainer, WaitForScores, spec_for
+from graders.execution.trainer import BREAKDOWNS, Build, Fitted, Trainer, WaitForScores, spec_for
+from graders.verdict import Training
+from resolvent.convergence import Schedule, most_steps, settle
 from resolvent.errors import BadGraph, Rejection
 from sandbox.audit import Tally, check_tensors, read_graph, tally
 from sandbox.graph import Graph
@@ -48,6 +50,7 @@ class SealedTrainer(Trainer):
     """Submissions and reference rankers are both trained by this."""
 
     _untrained: GraphRankers
+    _schedule: Schedule  # of the fitted rankers
 
     def build(self, stages: Collection[str]) -> Build:
         bed, limits = self.context.bed, self.context.limits
@@ -59,7 +62,7 @@ class SealedTrainer(Trainer):
             spec,
             self.seeds,
             recipe.batch,
-            recipe.steps,
+            most_steps(recipe),
             padded=bed.padded,
             tripwire="isolation" in stages,
             compare="seal" in stages,
@@ -75,24 +78,37 @@ class SealedTrainer(Trainer):
         return self._untrained
 
     def start_fit(self) -> Callable[[], Fitted]:
-        labels = self.context.training.episodes.expected
-        runs = [self._train(seed, labels) for seed in range(len(self.seeds))]
+        recipe, labels = self.context.bed.terms.recipe, self.context.training.episodes.expected
+        first = Schedule(recipe.steps, self.submission.manifest.learning_rate or recipe.learning_rate)
+        runs = [self._train(seed, labels, first) for seed in range(len(self.seeds))]
+
+        def run_all(wanted: list[tuple[int, Schedule]]) -> list[Trained | None]:
+            queued = [self._train(seed, labels, schedule) for seed, schedule in wanted]
+            return [_unless_broken_down(run) for run in queued]
 
         def wait() -> Fitted:
-            trained, before = [run.result() for run in runs], self._untrained.models
+            settled = settle(recipe, first, [run.result() for run in runs], run_all)
+            trained, before, self._schedule = settled.runs, self._untrained.models, settled.schedule
             after = [replace(model, tensors=each.tensors) for model, each in zip(before, trained, strict=True)]
             return Fitted(
                 GraphRankers(self._untrained.graph, after, self.executor),
                 weights=trained[0].state_dict,
                 losses=np.mean([each.losses for each in trained], 0),
                 changed_numbers=max(map(_changed_numbers, before, after)),
+                training=Training(
+                    steps=settled.schedule.steps,
+                    learning_rate=settled.schedule.learning_rate,
+                    usual_steps=recipe.steps,
+                    capped=settled.capped,
+                ),
             )
 
         return wait
 
     def start_reversed_fit(self, seed: int) -> Callable[[], GraphRankers]:
-        run, graph = self._train(seed, self.context.training.reversed_values), self._untrained.graph
-        model = self._untrained.models[seed]
+        # It repeats the fitted rankers' schedule, or a rule could wait for a step or a rate that this run never meets.
+        run = self._train(seed, self.context.training.reversed_values, self._schedule)
+        graph, model = self._untrained.graph, self._untrained.models[seed]
         return lambda: GraphRankers(graph, [replace(model, tensors=run.result().tensors)], self.executor)
 
     def refit(self, draw: "Draw", stages: Collection[str]) -> Fitted:
@@ -130,15 +146,16 @@ class SealedTrainer(Trainer):
         self._untrained = GraphRankers(graph, [replace(model, sizes=sizes) for model in models], self.executor)
         return tally(graph, shapes, batch)
 
-    def _train(self, seed: int, values: np.ndarray) -> Future[Trained]:
+    def _train(self, seed: int, values: np.ndarray, schedule: Schedule) -> Future[Trained]:
         bed = self.context.bed
         recipe = bed.terms.recipe
         request = Train(
             self._untrained.models[seed],
             Array.of(values),
+            Array.of(self.context.training.held_back),
             bed.objective,
+            schedule,
             recipe.steps,
-            self.submission.manifest.learning_rate or recipe.learning_rate,
             self.seeds[seed],
             weight_decay=recipe.weight_decay,
             emphasis=recipe.emphasis,
@@ -151,6 +168,16 @@ def _would_run_as_open(rejection: Rejection) -> bool:
     if rejection.stage == "seal":
         return rejection.code not in ("bad_scores", "no_mask", "not_finite", "raised", "bad_reply")
     return rejection.code == "raised" and "ModuleNotFoundError" in rejection.reason
+
+
+def _unless_broken_down(run: Future[Trained]) -> Trained | None:
+    """A ranker that trains well by its own schedule is not at fault if a schedule of our choosing breaks it."""
+    try:
+        return run.result()
+    except Rejection as rejection:
+        if rejection.code in BREAKDOWNS:
+            return None
+        raise
 
 
 def _changed_numbers(before: Model, after: Model) -> int:

@@ -11,6 +11,7 @@ from beds.bed import Bed
 from graders.execution.executor import SandboxExecutor
 from graders.execution.presentation import Presentation
 from graders.intake.source import RankerSource
+from graders.verdict import Training
 from resolvent.errors import Rejection
 from sandbox.audit import Tally
 from sandbox.messages import Budget
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from graders.execution.context import Draw
 
 WaitForScores = Callable[[], np.ndarray]
+
+BREAKDOWNS = ("diverged", "not_finite", "raised")  # wrong labels or another rate can do these to an honest ranker
 
 
 class Rankers(Protocol):
@@ -52,6 +55,7 @@ class Fitted:
     losses: np.ndarray  # [steps], averaged over the seeds
     changed_numbers: int  # the most stored numbers that training changed, in any seed
     log: str = ""  # what an open submission printed while its first seed was fitted
+    training: Training | None = None  # how we trained it; None if it trained itself
 
 
 class Trainer(ABC):

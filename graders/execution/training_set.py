@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from beds.bed import Episodes
+from resolvent.convergence import held_back
 from sandbox.messages import Hold, Inputs
 
 
@@ -14,10 +15,12 @@ class TrainingSet:
     episodes: Episodes
     features: Hold  # the request that gives a sandbox the features
     reversed_values: np.ndarray
+    held_back: np.ndarray  # [N], True for the episodes on which a longer schedule is judged
 
     @classmethod
     def of(cls, episodes: Episodes) -> Self:
-        return cls(episodes, Hold(Inputs.of(episodes.features, episodes.mask)), _reversed_values(episodes))
+        features = Hold(Inputs.of(episodes.features, episodes.mask))
+        return cls(episodes, features, _reversed_values(episodes), held_back(len(episodes.features), episodes.group))
 
     def rows(self, rows: np.ndarray) -> Episodes:
         """Return the episodes at these indices."""

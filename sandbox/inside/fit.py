@@ -1,4 +1,4 @@
-"""The second program: our code surveys, trains and scores graphs. No candidate's Python runs here."""
+"""The sandbox program that surveys, trains and scores graphs. It runs our code alone, and no submission's Python."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from resolvent.descent import Descent
 from resolvent.errors import Diverged
-from resolvent.training import train
 from sandbox.graph import decode_graph
 from sandbox.inside.faults import Fault, blamed
 from sandbox.inside.interpreter import Program, Watch, load_stored, save_stored, save_tensors
@@ -36,6 +36,8 @@ Batch = tuple[Tensor, Tensor | None]
 
 
 class Fitter:
+    """Answers the host's requests, and keeps the training features from one to the next."""
+
     def __init__(self) -> None:
         self._training: Batch | None = None
 
@@ -85,37 +87,41 @@ def _train(request: Train, features: Tensor, mask: Tensor | None) -> Trained:
     model = request.model
     graph = decode_graph(model.graph)
     program, stored = Program(graph, graph.train, model.sizes and model.sizes[0]), load_stored(graph, model.tensors)
+    eval_program = Program(graph, graph.eval, model.sizes and model.sizes[1])
 
     def ranker(features: Tensor, mask: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
         scores, penalty = program(stored, features, mask)
         return scores if penalty is None else (scores, penalty.float())
 
-    torch.default_generator.manual_seed(request.seed)
+    def in_eval_mode(features: Tensor, mask: Tensor | None = None) -> Tensor:
+        scores, _ = eval_program([tensor.clone() for tensor in stored], features, mask)
+        _check_shape(scores, features)
+        return scores
+
+    descent = Descent(
+        features=features,
+        values=_tensor(request.values),
+        mask=mask,
+        objective=request.objective,
+        batch=model.batch,
+        weight_decay=request.weight_decay,
+        emphasis=request.emphasis,
+    )
+    parameters, held_back = [tensor for tensor in stored if tensor.requires_grad], _tensor(request.held_back)
     try:
-        losses = train(
-            ranker,
-            [tensor for tensor in stored if tensor.requires_grad],
-            features,
-            _tensor(request.values),
-            mask,
-            objective=request.objective,
-            steps=request.steps,
-            batch=model.batch,
-            learning_rate=request.learning_rate,
-            weight_decay=request.weight_decay,
-            emphasis=request.emphasis,
-            seed=request.seed,
+        losses, progress = descent.checked_run(
+            ranker, in_eval_mode, parameters, request.schedule, request.seed, held_back, request.recipe_steps
         )
     except Diverged as error:
         reason = f"Training diverged: {error}. Lower the manifest's learning_rate, or bound what can overflow."
         raise Fault("seal", "diverged", reason) from None
     named = {name: tensor for entry, tensor in zip(graph.stored, stored, strict=True) for name in entry.names}
-    return Trained(save_stored(stored), save_tensors(named), losses)
+    return Trained(save_stored(stored), save_tensors(named), losses, progress)
 
 
 @torch.no_grad()
 def _score(model: Model, inputs: Batch, seed: int, watch: Watch | None = None) -> Tensor:
-    """Each batch starts from the same tensors and from a seed of its own, so nothing passes between batches."""
+    """Return scores [N, K]. Each batch starts from the same tensors and its own seed, so none affects another."""
     graph = decode_graph(model.graph)
     program, stored = Program(graph, graph.eval, model.sizes and model.sizes[1]), load_stored(graph, model.tensors)
     parts = []

@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 
+from resolvent.convergence import Schedule
 from sandbox.inside.fit import Fitter
 from sandbox.inside.importer import PACKAGE, import_entry
 from sandbox.inside.seal import seal_modules
@@ -51,7 +52,7 @@ def check_sealing_and_training() -> None:
     for request in (
         Survey(model, inputs),
         Hold(inputs),
-        Train(model, values, "hit", 2, 0.01, 0),
+        Train(model, values, Array.of(np.arange(4) > 2), "hit", Schedule(2, 0.01, holds_back=True), 2, 0),
         Score([model], inputs, 0),
         Inspect(model, inputs, 0),
     ):

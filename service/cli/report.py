@@ -59,6 +59,9 @@ def describe(verdict: Verdict) -> Iterator[RenderableType]:
         yield from _gain(verdict.score)
         yield from _score(verdict.score)
         yield from _regret(verdict.score)
+    if training := verdict.training:
+        yield ""
+        yield line(training.as_sentence(), "yellow" if training.capped else "dim")
     if verdict.score and verdict.pool and verdict.pool.members:
         yield from _pool(verdict.pool, verdict.score.top_name)
     yield ""
