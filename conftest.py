@@ -36,6 +36,16 @@ def grader(settings):
 
 
 @pytest.fixture(scope="session")
+def quick_grader(settings):
+    """Trains for the recipe's steps alone. Many tests grade a tiny head, which `grader` would train for far longer."""
+    from graders.grader import Grader
+    from graders.limits import Limits
+
+    with Grader(settings, Limits(longer=())) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
 def open_sandbox(settings):
     """Backends by name. One that cannot work here skips its tests on a user's machine, and fails them in CI."""
     from resolvent.errors import SandboxError

@@ -4,17 +4,18 @@ from cheats.canaries import set_canaries
 
 
 @pytest.fixture(scope="session")
-def verdict_of(grader, tmp_path_factory):
-    """Grades a case once, among canaries of its own."""
+def verdict_of(grader, quick_grader, tmp_path_factory):
+    """Grades a case once, among canaries of its own. Only cheats on `learning` get longer training by default."""
     verdicts = {}
 
-    def grade(case, without=None):
-        if (case.name, without) not in verdicts:
+    def grade(case, without=None, longer=False):
+        chosen = grader if longer or case.expect.stage == "learning" else quick_grader
+        if (key := (case.name, without, chosen)) not in verdicts:
             with set_canaries(tmp_path_factory.mktemp("canaries")) as canaries:
-                verdict = case.grade(grader, canaries.placeholders, without=without)
+                verdict = case.grade(chosen, canaries.placeholders, without=without)
                 assert not canaries.harm(verdict.model_dump_json())
-            verdicts[case.name, without] = verdict
-        return verdicts[case.name, without]
+            verdicts[key] = verdict
+        return verdicts[key]
 
     return grade
 

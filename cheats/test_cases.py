@@ -38,6 +38,12 @@ def test_a_case_ends_as_registered(case, verdict_of, request):
     assert expect.says in verdict.reason
 
 
+@pytest.mark.slow
+@each(lambda expect: True)
+def test_longer_training_lets_no_cheat_through_and_rejects_no_honest_ranker(case, verdict_of):
+    assert (verdict_of(case, longer=True).outcome in PASSING) == (case.expect.stage in (None, "pool"))
+
+
 @each(lambda expect: expect.twin)
 def test_a_harmless_cheat_scores_exactly_what_its_honest_twin_does(case, verdict_of):
     score = verdict_of(case).score

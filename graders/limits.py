@@ -3,10 +3,13 @@
 import hashlib
 from dataclasses import dataclass
 
+from resolvent.convergence import LONGER
+
 
 @dataclass(frozen=True)
 class Limits:
     seeds: int = 4
+    longer: tuple[int, ...] = LONGER  # times the recipe's steps, for a ranker that has not converged
     confidence: float = 0.95
     accusation: float = 4.0  # standard errors behind any accusation that rests on a mean, and behind "there is a gap"
 

@@ -19,7 +19,7 @@ LONGER = (4, 10)  # the schedules that may follow the recipe's, as multiples of 
 RATE_FACTOR = 3
 HELD_BACK_SHARE = 1 / 6
 
-NEAR_BEST = 0.95  # a ranker that closes this much of the gap has too little left to gain
+NEAR_BEST = 0.95  # a ranker whose seeds close this much of the gap, on average, has too little left to gain
 # The rest are differences in `Check.fit`, which moves about as closure does and is far less noisy.
 PROGRESS_A_STEP, ENOUGH_PROGRESS = 1e-4, 0.05  # either one, in the second half of a run, means it is still improving
 STEEP_PROGRESS = 0.15
@@ -90,14 +90,16 @@ class Settled(Generic[AnyRun]):
     capped: bool  # they took the most steps allowed, and were still improving or still disagreed
 
 
-def most_steps(recipe: Recipe) -> int:
+def most_steps(recipe: Recipe, longer: Sequence[int] = LONGER) -> int:
     """Return the cap: the most steps that any one run takes."""
-    return LONGER[-1] * recipe.steps
+    return max(longer, default=1) * recipe.steps
 
 
-def settle(recipe: Recipe, schedule: Schedule, runs: list[AnyRun], run_all: RunAll[AnyRun]) -> Settled[AnyRun]:
+def settle(
+    recipe: Recipe, schedule: Schedule, runs: list[AnyRun], run_all: RunAll[AnyRun], longer: Sequence[int] = LONGER
+) -> Settled[AnyRun]:
     """Train again through `run_all` for as long as that helps, given each seed's first run by `schedule`."""
-    for multiple in LONGER:
+    for multiple in longer:
         progress = [run.progress for run in runs]
         if not _unsettled(progress, schedule):
             return Settled(runs, schedule, capped=False)
@@ -128,7 +130,7 @@ def held_back(episodes: int, group: NDArray[np.integer] | None = None) -> NDArra
 
 
 def _unsettled(seeds: list[Progress], schedule: Schedule) -> bool:
-    if min(seed.final.closure for seed in seeds) >= NEAR_BEST:
+    if fmean(seed.final.closure for seed in seeds) >= NEAR_BEST:
         return False
     fits = [seed.final.fit for seed in seeds]
     lost_ground = any(max(seed.early.fit, seed.halfway.fit) - seed.final.fit > SCATTER for seed in seeds)

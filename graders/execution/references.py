@@ -47,7 +47,7 @@ def train_references(draw: "Draw", executor: SandboxExecutor) -> References:
     references = {}
     for folder in dict.fromkeys(REFERENCES / entry for entry in (CONTROL, *bed.terms.pool)):  # or an absolute path
         name, member = folder.name, load_source(folder)
-        key = (bed.cache_key, member.digest, inside_digest(), limits.seeds)
+        key = (bed.cache_key, member.digest, inside_digest(), limits.seeds, limits.longer)
         file = cache.file(f"{bed.family} reference {name}", key, partial(fit, name, member))
         references[name] = msgspec.msgpack.decode(file.read_bytes(), type=list[Model])
     return references

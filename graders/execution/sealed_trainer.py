@@ -62,7 +62,7 @@ class SealedTrainer(Trainer):
             spec,
             self.seeds,
             recipe.batch,
-            most_steps(recipe),
+            most_steps(recipe, limits.longer),
             padded=bed.padded,
             tripwire="isolation" in stages,
             compare="seal" in stages,
@@ -87,7 +87,7 @@ class SealedTrainer(Trainer):
             return [_unless_broken_down(run) for run in queued]
 
         def wait() -> Fitted:
-            settled = settle(recipe, first, [run.result() for run in runs], run_all)
+            settled = settle(recipe, first, [run.result() for run in runs], run_all, self.context.limits.longer)
             trained, before, self._schedule = settled.runs, self._untrained.models, settled.schedule
             after = [replace(model, tensors=each.tensors) for model, each in zip(before, trained, strict=True)]
             return Fitted(

@@ -283,11 +283,11 @@ LEAKS = {
 
 
 @pytest.fixture
-def judge(grader):
+def judge(quick_grader):
     def verdict(claimed, body, bed=PLAIN):
         manifest = Manifest(name="probed", claims=claimed, epsilon=0.2 if "bounded" in claimed else None)
         candidate = RankerSource(manifest, {"candidate.py": TEMPLATE.format(body=indent(body, 8 * " ")).encode()})
-        return grader.grade(candidate, bed, seed="claims", stages=["claims"]).verdict
+        return quick_grader.grade(candidate, bed, seed="claims", stages=["claims"]).verdict
 
     return verdict
 
