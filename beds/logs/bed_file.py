@@ -22,8 +22,9 @@ EPISODE_ARRAYS = (
     *(f"training.{name}" for name in ("features", "expected", "mask")),
     *(f"exam.{name}" for name in ("features", "expected", "mask", "cost", "bayes_pick", "group")),
 )
-RECORD_ARRAYS = tuple(
-    f"record.{name}" for name in ("training", "test", "training_groups", "test_groups", "rows", "held")
+RECORD_ARRAYS = (
+    *(f"record.{name}" for name in ("training", "test", "training_groups", "test_groups", "rows", "held")),
+    "training.group",
 )
 RECIPE_FIELDS = ("steps", "batch", "learning_rate", "learning_rates", "weight_decay", "emphasis")
 TERMS_FIELDS = (
@@ -121,7 +122,8 @@ def read_side(file: Path, card: Card, side: Literal["training", "exam"]) -> dict
             raise LookupError(f"The bed {card.name} has just been replaced.")
         status = file.stat()
         _check_file(file, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        return {key.partition(".")[2]: stored.get_tensor(key) for key in EPISODE_ARRAYS if key.startswith(side)}
+        keys = EPISODE_ARRAYS if card.format == 1 else (*EPISODE_ARRAYS, *RECORD_ARRAYS)
+        return {key.partition(".")[2]: stored.get_tensor(key) for key in keys if key.startswith(side)}
 
 
 @lru_cache(maxsize=256)

@@ -67,7 +67,7 @@ def make_bed(
     earlier = None if replaces is None else SplitRecord.of_bed(decode(replaces), log)
     split = split_log(log, grouping.group, earlier.sides_in(log, features, grouping.group) if earlier else None)
     training, exam = (_listed(log, features, grouping.group, rows) for rows in (split.training, split.test))
-    arrays = {f"training.{key}": getattr(training, key) for key in ("features", "expected", "mask")}
+    arrays = {f"training.{key}": getattr(training, key) for key in ("features", "expected", "mask", "group")}
     arrays |= {f"exam.{key}": array for key, array in vars(exam).items() if key != "realised"}
     arrays |= SplitRecord.of_log(log, features, grouping.group, ~split.training, earlier).arrays()
     card = Card(

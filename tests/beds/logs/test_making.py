@@ -31,7 +31,8 @@ def test_every_episode_is_kept_and_no_group_straddles_the_split(added):
     training, exam = both_sides(added(log | {"group": np.char.add("run ", group.astype(str))}))
     assert len(training.features) + len(exam.features) == 600
     assert not set(training.features[:, 0, 5]) & set(exam.features[:, 0, 5])
-    assert len(set(zip(exam.group, exam.features[:, 0, 5], strict=True))) == exam.group.max() + 1
+    for side in (training, exam):
+        assert len(set(zip(side.group, side.features[:, 0, 5], strict=True))) == side.group.max() + 1
 
 
 def test_the_base_score_is_the_floor_and_a_named_feature_and_there_is_no_ceiling(added):
