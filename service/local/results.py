@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from beds.reports import Cell, Gain, Report, Table
 from pydantic import PrivateAttr
 
 from beds.figures import Interval, figure
+from beds.reports import Cell, Gain, Report, Table
 from graders.grader import Graded
 from graders.intake.source import RankerSource
 from graders.verdict import Ranking, Score, Verdict
