@@ -41,10 +41,10 @@ def record(session: Session, owner: str, verdict: Verdict, sender: str) -> None:
     if not (verdict.ladder and verdict.score and verdict.provenance):
         return
     if verdict.ladder.climbed:
-        key = {"owner": owner, "bed_digest": verdict.provenance.bed, "board": verdict.board}
-        best = session.get(LadderBest, key)
+        digest, score = verdict.provenance.bed, verdict.score.model_dump_json()
+        best = session.get(LadderBest, {"owner": owner, "bed_digest": digest, "board": verdict.board})
         if best is None or _higher_is_better(verdict.score) > _higher_is_better(Score.model_validate_json(best.score)):
-            session.merge(LadderBest(**key, bed=verdict.bed, score=verdict.score.model_dump_json()))
+            session.merge(LadderBest(owner=owner, bed_digest=digest, board=verdict.board, bed=verdict.bed, score=score))
     elif sender != SERVICE:
         session.merge(LadderMisses(owner=owner, bed=verdict.bed, count=misses(session, owner, verdict.bed) + 1))
 
