@@ -40,7 +40,8 @@ def remove_bed(settings: Settings, name: str) -> None:
 
     Workers on other machines delete their own copies. Raises `UnknownBed` or `SetupError`.
     """
-    if name not in (names := _names(settings)):
+    names = _names(settings)
+    if name not in names and not file_store.files_of(settings.data, name):
         raise UnknownBed(f"There is no logged bed {name!r:.60}. There are: {', '.join(sorted(names)) or 'none'}.")
     file_store.delete_bed(settings.data, name)
     Cache(settings.cache).drop_bed(name, others=names)

@@ -41,8 +41,15 @@ def store_bed(data: Path, name: str, content: bytes) -> None:
     write_whole(data / "beds" / f"{name}{SUFFIX}", content)
 
 
+def files_of(data: Path, name: str) -> list[Path]:
+    """Return the file of the bed of that name, even a damaged one, and any part of one that a killed process left."""
+    files = (data / "beds").glob("*")
+    return [file for file in files if file.name.partition(SUFFIX)[0] == name and file.suffix in (SUFFIX, ".partial")]
+
+
 def delete_bed(data: Path, name: str) -> None:
-    (data / "beds" / f"{name}{SUFFIX}").unlink(missing_ok=True)
+    for file in files_of(data, name):
+        file.unlink(missing_ok=True)
 
 
 @lru_cache(maxsize=256)

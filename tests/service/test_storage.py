@@ -146,6 +146,15 @@ def test_a_removed_bed_is_in_no_file_of_the_database_or_of_any_machine(make_site
 
 
 @pytest.mark.parametrize("database_url", [None])
+def test_a_damaged_bed_and_a_part_of_one_can_be_removed(site, tmp_path):
+    (tmp_path / "beds").mkdir()
+    for name in ("mine.safetensors", "mine.safetensors.partial", "mine-2.safetensors"):
+        (tmp_path / "beds" / name).write_bytes(b"cut short")
+    logged_beds.remove_bed(site.settings, "mine")
+    assert [file.name for file in (tmp_path / "beds").iterdir()] == ["mine-2.safetensors"]
+
+
+@pytest.mark.parametrize("database_url", [None])
 def test_a_full_database_is_reported_as_a_full_disk_and_keeps_no_part_of_the_upload(site, monkeypatch):
     logged_beds.add_bed(site.settings, "mine", sound())
     card, content = logged_beds.make_bed("other", sound()).card, bytes(1 << 20)
