@@ -16,12 +16,14 @@ from scipy.optimize import brentq
 from beds.cache import Cache
 from beds.diagnosis import diagnose
 from beds.figures import Interval
+from beds.intervals import Estimate
 from beds.logs.build import make_bed
 from beds.logs.file_store import store_bed
 from beds.picks import by_group
 from beds.registry import find_bed
 from benchmarks.harness import print_table
 from benchmarks.log_kinds import BASE_SKILL, KINDS, LogKind
+from graders.limits import LIMITS
 from graders.stages.performance import clears_floor
 from graders.statistics import ladder
 from graders.statistics.baselines import Baselines
@@ -31,10 +33,11 @@ from resolvent.errors import BadLog
 from resolvent.objectives.base import picked
 
 TRIES = 200
+RANKERS = 3  # of each skill, on each log
 TRUTH_EPISODES, TRUTH_RANKERS = 60_000, 6
 TEST_SHARE = 0.4
 # A later try needs at least 2.5 standard errors, and the product never narrows them. Skipping the rest saves time.
-HOPELESS = 2.0
+HOPELESS = 2.4
 
 USELESS_PASSES, LUCK_CLIMBS = "Useless passes", f"Best of {TRIES} climbs"
 GAIN_PASSES, GAIN_CLIMBS = "Gain passes", "Gain climbs"
@@ -78,30 +81,34 @@ def bed_of(log: dict[str, np.ndarray]) -> Baselines:
         return reference_baselines(find_bed("mine", Path(folder)), Cache(Path(folder)))
 
 
-def climbs(baselines: Baselines, scale: ladder.Scale, scores: np.ndarray, misses: int) -> bool:
-    """Return whether a server would put a ranker with `scores` [1, N, K] on an owner's empty board."""
-    outcome = "admissible" if clears_floor(baselines, scores) else "rejected"
+def climbs(scale: ladder.Scale, gain: Estimate, misses: int) -> bool:
+    """Return whether a server would put a sound ranker with this gain on its owner's empty board."""
+    outcome = "admissible" if clears_floor(gain, LIMITS) else "rejected"
     pool = Pool(members=[PoolMember(name="floor", score=scale.floor.value, gain=scale.floor)], room=0)
     verdict = Verdict(name="try", bed="mine", outcome=outcome, pool=pool)
-    return ladder.release(verdict, ladder.Entry(scale, baselines.gain(scores)), misses=misses).outcome != "rejected"
+    return ladder.release(verdict, ladder.Entry(scale, gain), misses=misses).outcome != "rejected"
 
 
 def judge_rankers(kind: LogKind, truth: Truth, rng: np.random.Generator) -> Iterable[tuple[str, bool]]:
     """Draw one log, and yield each event with whether it happened. Raises `BadLog`."""
     baselines = bed_of(kind.draw(rng))
     features, scale = baselines.exam.features, ladder.Scale.of(baselines)
-    useless, useful = kind.scores(features, rng, TRIES)[:, None], kind.scores(features, rng, 1, truth.skill)
-    yield USELESS_PASSES, clears_floor(baselines, useless[0])
-    yield GAIN_PASSES, clears_floor(baselines, useful)
-    yield GAIN_CLIMBS, climbs(baselines, scale, useful, 0)
+    useless, useful = kind.scores(features, rng, TRIES), kind.scores(features, rng, RANKERS, truth.skill)
+    gains = {misses: baselines.gain(useless[misses]) for misses in range(RANKERS)}
+    for gain in gains.values():
+        yield USELESS_PASSES, clears_floor(gain, LIMITS)
+        yield GAIN_COVERED, _holds(gain.interval(), 0)
+    for gain in map(baselines.gain, useful):
+        yield GAIN_PASSES, clears_floor(gain, LIMITS)
+        yield GAIN_CLIMBS, climbs(scale, gain, 0)
+        yield GAIN_COVERED, _holds(gain.interval(), truth.gain)
+    for scores, true_gain in ((useless[0], 0), (useful[0], truth.gain)):
+        yield SCORE_COVERED, _holds(baselines.estimate(scores).interval(), truth.floor + true_gain)
 
-    gains = baselines.value(useless[:, 0]) - baselines.floor
-    hopeful = np.flatnonzero(gains.mean(1) > HOPELESS * gains.std(1) / gains.shape[1] ** 0.5)
-    yield LUCK_CLIMBS, any(climbs(baselines, scale, useless[misses], misses) for misses in {0, *hopeful.tolist()})
-
-    for scores, gain in ((useless[1], 0), (useful, truth.gain)):
-        yield SCORE_COVERED, _holds(baselines.estimate(scores).interval(), truth.floor + gain)
-        yield GAIN_COVERED, _holds(baselines.gain(scores).interval(), gain)
+    leads = baselines.value(useless) - baselines.floor
+    hopeful = np.flatnonzero(leads.mean(1) > HOPELESS * leads.std(1) / leads.shape[1] ** 0.5)
+    gains |= {misses: baselines.gain(useless[misses]) for misses in hopeful.tolist()}
+    yield LUCK_CLIMBS, any(climbs(scale, gain, misses) for misses, gain in gains.items())
 
 
 def measure(kind: LogKind, logs: int, diagnoses: int, rng: np.random.Generator) -> dict[str, list[bool]]:

@@ -1,13 +1,10 @@
 """The stages that ask whether a sound ranker is any good: `floor` and `pool`."""
 
-import numpy as np
-
 from beds.figures import figure
-from beds.intervals import paired_difference
+from beds.intervals import Estimate, paired_difference
 from graders.execution.references import CONTROL
 from graders.limits import Limits
 from graders.measurements import Measurements
-from graders.statistics.baselines import Baselines
 from graders.verdict import Finding
 
 
@@ -16,9 +13,9 @@ def floor(measured: Measurements, limits: Limits) -> Finding:
     return _on_log(measured, limits) if measured.bed.hindsight else _on_simulation(measured, limits)
 
 
-def clears_floor(baselines: Baselines, scores: np.ndarray) -> bool:
-    """Return whether `scores` [seeds, N, K] pass `floor` on a logged bed."""
-    return baselines.gain(scores).interval(baselines.limits.confidence).low > 0
+def clears_floor(gain: Estimate, limits: Limits) -> bool:
+    """Return whether a gain is more than luck: its whole interval must lie above zero."""
+    return gain.interval(limits.confidence).low > 0
 
 
 def pool(measured: Measurements, limits: Limits) -> Finding:
@@ -37,12 +34,11 @@ def pool(measured: Measurements, limits: Limits) -> Finding:
 
 
 def _on_log(measured: Measurements, limits: Limits) -> Finding:
-    """The gain's whole interval must lie above zero."""
-    gain = measured.baselines.gain(measured.scores).interval(limits.confidence)
-    figures = f"Its gain over the base score is {gain.as_gain()}"
-    if clears_floor(measured.baselines, measured.scores):
+    gain = measured.baselines.gain(measured.scores)
+    figures = f"Its gain over the base score is {gain.interval(limits.confidence).as_gain()}"
+    if clears_floor(gain, limits):
         return Finding.passed(f"{figures}.")
-    advice = "Four times the episodes would about halve that interval. " if gain.value > 0 else ""
+    advice = "Four times the episodes would about halve that interval. " if gain.mean > 0 else ""
     return _too_low(measured, f"{figures}, and must be surely above 0.", advice)
 
 
@@ -61,9 +57,10 @@ def _on_simulation(measured: Measurements, limits: Limits) -> Finding:
                 f"better by {baselines.floor_margin:g}.",
             )
         # Each seed has just been checked, so only the draw of episodes is left to chance.
-        gain = paired_difference(values.mean(0), theirs.mean(0)).interval(limits.confidence)
-        if gain.low <= 0:
-            return _too_low(measured, f"Its gain over {name} is {gain.as_gain()}, and must be surely above 0.")
+        gain = paired_difference(values.mean(0), theirs.mean(0))
+        if not clears_floor(gain, limits):
+            figures = gain.interval(limits.confidence).as_gain()
+            return _too_low(measured, f"Its gain over {name} is {figures}, and must be surely above 0.")
     return Finding.passed(f"Every seed beats {' and '.join(rivals)}, by {figure(min(leads.values()))} or more.")
 
 

@@ -43,7 +43,7 @@ def test_useless_rankers_seldom_pass_floor_and_a_good_one_does(name):
     for _ in range(8):
         baselines = bed_of(kind.draw(rng))
         features = baselines.exam.features
-        passes += [clears_floor(baselines, scores) for scores in kind.scores(features, rng, 15)]
+        passes += [clears_floor(baselines.gain(scores), LIMITS) for scores in kind.scores(features, rng, 15)]
         assert floor(measured(baselines, kind.scores(features, rng, skill=1)), LIMITS).ok
     assert np.mean(passes) < 0.1
 
