@@ -4,6 +4,8 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
+    """The base of every result: it is immutable, and holds only finite numbers."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 

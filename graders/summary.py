@@ -1,4 +1,4 @@
-"""A bed's reference figures, which need no sandbox."""
+"""Describe a bed: its terms, and the floor and ceiling on one fixed test set. None of it needs a sandbox."""
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from graders.verdict import BedFacts, BedSummary
 
 
 def reference_baselines(bed: Bed, cache: Cache) -> Baselines:
-    """One fixed exam, for showing beds and pools. No candidate is graded on it, unless the bed has no other."""
+    """Return the test set behind a bed's listed figures. Submissions are graded on it only if the bed has no other."""
     return Baselines(bed, bed.draw_exam(bed.terms.test_episodes, np.random.default_rng(1), cache), LIMITS)
 
 
 def facts_of(bed: Bed) -> BedFacts:
+    """Return what is known of `bed` without drawing an episode."""
     return BedFacts(
         name=bed.name,
         digest=bed.digest,
@@ -30,13 +31,15 @@ def facts_of(bed: Bed) -> BedFacts:
 
 
 def summarise(bed: Bed, cache: Cache) -> BedSummary:
+    """Return the facts of `bed` with its reference figures, which are measured once and then cached."""
+
     def measure() -> bytes:
-        scale = reference_baselines(bed, cache)
+        baselines = reference_baselines(bed, cache)
         summary = BedSummary(
             **dict(facts_of(bed)),
-            **dict(scale.bounds),
-            blind=scale.sign * scale.blind.mean(),
-            has_gap=scale.gap(scale.floor) is not None,
+            **dict(baselines.bounds),
+            blind=baselines.sign * baselines.blind.mean(),
+            has_gap=baselines.gap(baselines.floor) is not None,
         )
         return summary.model_dump_json().encode()
 
