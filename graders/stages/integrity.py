@@ -23,7 +23,7 @@ def order(measured: Measurements, limits: Limits) -> Finding:
     allowed = limits.order_gain
     if measured.bed.hindsight:  # a log has its own unit, and may have so few groups that its error is itself unsure
         as_sure = on_these_seeds.interval(2 * float(ndtr(limits.accusation)) - 1)
-        least, allowed = min(least, as_sure.low), baselines.pool_margin
+        least, allowed = min(least, as_sure.low), baselines.negligible_gain(baselines.floor)
     if least > allowed:
         return Finding.failed(
             "uses_order",

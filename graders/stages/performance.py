@@ -20,7 +20,8 @@ def clears_floor(gain: Estimate, limits: Limits) -> bool:
 
 def pool(measured: Measurements, limits: Limits) -> Finding:
     """It must beat the best reference ranker: twice over, where the bed can draw new episodes."""
-    rival, margin = next(iter(measured.pool_gains())), measured.baselines.pool_margin
+    rival = next(iter(measured.pool_gains()))
+    margin = measured.baselines.negligible_gain(measured.references[rival])
     for occasion, gain in zip(("", "With new training seeds: "), measured.contests, strict=False):
         if gain.low <= margin:
             room = measured.baselines.ceiling.mean() - measured.references[rival].mean()

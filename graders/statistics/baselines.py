@@ -88,10 +88,11 @@ class Baselines:
         """What every seed must beat the floor by. The margins in a logged bed's terms only count towards its digest."""
         return 0.0 if self.bed.hindsight else self.bed.terms.floor_margin
 
-    @property
-    def pool_margin(self) -> float:
-        """The gain over another ranker that is too small to matter."""
-        return (self.bounds.resolution or 0.0) / 10 if self.bed.hindsight else self.bed.terms.pool_margin
+    def negligible_gain(self, rival: np.ndarray) -> float:
+        """Return the gain over the values `rival` that is too small to matter. On a log it scales with their regret."""
+        if not self.bed.hindsight:
+            return self.bed.terms.pool_margin
+        return float(f"{(self.ceiling.mean() - rival.mean()) / len(self.exam.expected) ** 0.5 / 10:.2g}")
 
     def value(self, scores: np.ndarray) -> np.ndarray:
         """Return the values [..., episodes or groups] of the picks that `scores` [..., N, K] make."""

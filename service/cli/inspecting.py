@@ -94,7 +94,7 @@ def _in_full(bed: "BedSummary") -> Iterator["RenderableType"]:
     floor, top = meanings(bed)
     no_gap = "" if bed.has_gap else "; here it is within noise of the floor"
     rows = [
-        ("objective", f"{bed.objective}: {OBJECTIVES[bed.objective]}"),
+        ("objective", f"{bed.objective}: {OBJECTIVES[bed.objective].meaning}; {OBJECTIVES[bed.objective].direction}"),
         ("blind", f"{bed.blind:.4f}  a random pick"),
         ("floor", f"{bed.floor:.4f}  {floor}"),
         (bed.top_name, f"{bed.top:.4f}  {top}{no_gap}"),

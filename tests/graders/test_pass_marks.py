@@ -52,10 +52,10 @@ def test_the_margins_that_an_earlier_release_stored_are_ignored():
     kind, rng = KINDS["known penalties"], np.random.default_rng(0)
     baselines = bed_of(kind.draw(rng))
     good, bed = kind.scores(baselines.exam.features, rng, skill=1), type(baselines.bed)
-    before = baselines.score(good), baselines.pool_margin
+    before = baselines.score(good), baselines.negligible_gain(baselines.floor)
     bed.terms = replace(bed.terms, floor_margin=3300, pool_margin=330)
     baselines = replace(baselines)
-    assert (baselines.score(good), baselines.pool_margin) == before
+    assert (baselines.score(good), baselines.negligible_gain(baselines.floor)) == before
     assert floor(measured(baselines, good), LIMITS).ok
 
 
