@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beds.bed import Exam
-from beds.intervals import Estimate, estimate, mean_interval, paired_difference
+from beds.intervals import Estimate, estimate, paired_difference
 from beds.rare_costs import rare_costs
 from resolvent.objectives.base import picked
 
@@ -67,12 +67,6 @@ def by_group(values: np.ndarray, group: NDArray[np.intp] | None) -> np.ndarray:
     mean, groups = values.mean(-1, keepdims=True, dtype=float), int(group.max()) + 1
     sums = np.apply_along_axis(lambda row: np.bincount(group, row, groups), -1, values - mean)
     return mean + sums * groups / len(group)
-
-
-def margin_of_error(values: np.ndarray, group: NDArray[np.intp] | None) -> float:
-    """Return half the width of the 95% interval for the mean of values [N]."""
-    interval = mean_interval(values, group)
-    return (interval.high - interval.low) / 2
 
 
 def resolution(exam: Exam) -> float:
