@@ -34,7 +34,7 @@ DOCS = Path(__file__).parents[3] / "docs" / "cli.md"
         (["token", "create", "two words"], "cannot name an owner"),
         (["token", "revoke", "nobody"], "No live token"),
         (["replay", "missing.json", "candidate"], "Cannot read missing.json"),
-        (["replay", "candidate", "candidate"], "and then the candidate"),
+        (["replay", "candidate", "candidate"], "and then its folder or archive"),
         (["replay", "candidate/manifest.json", "candidate"], "is not a verdict"),
     ],
 )
