@@ -55,7 +55,7 @@ def test_replay_repeats_a_verdict_exactly_even_as_powershell_saves_it(daedalus, 
 def test_replay_of_another_candidate_names_the_digest_that_differs(daedalus, starter, candidate):
     ended = daedalus("replay", starter / "verdict.json", candidate())
     assert ended.status == 1
-    assert ended.out.splitlines()[-1] == "DIFFERS  What changed: the candidate's source or manifest."
+    assert ended.out.splitlines()[-1] == "DIFFERS  What changed: the submission's source or manifest."
 
 
 def test_replay_sees_a_change_in_the_last_bit():
