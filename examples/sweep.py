@@ -20,7 +20,7 @@ def grade(settings):
 
 
 def objective(trial):
-    width, rate = trial.suggest_int("width", 8, 64, log=True), trial.suggest_float("rate", 3e-3, 5e-2, log=True)
+    width, rate = trial.suggest_int("width", 24, 64, log=True), trial.suggest_float("rate", 8e-3, 3e-2, log=True)
     verdict = grade({"width": width, "rate": rate})
     if verdict.score is None:
         raise optuna.TrialPruned(verdict.reason)
@@ -28,7 +28,7 @@ def objective(trial):
 
 
 if __name__ == "__main__":
-    study = optuna.create_study(direction="maximize")
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=0))
     study.optimize(objective, n_trials=int(sys.argv[1]) if sys.argv[1:] else 20)
     # The best of many trials owes something to luck, so the winner is graded once more, on fresh episodes.
     print(study.best_params, grade(study.best_params), sep="\n")

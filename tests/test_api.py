@@ -14,6 +14,7 @@ import torch
 
 import daedalus
 from beds.picks import picked
+from beds.reports import format_interval
 from beds.shift import Shift
 from resolvent import DeepSets, Pointwise
 from resolvent.errors import DaedalusError
@@ -55,13 +56,13 @@ def test_a_users_file_that_hides_a_package_is_named(tmp_path, file):
 
 
 def test_a_function_is_graded_with_its_params_and_gives_its_trained_module():
-    verdict = daedalus.grade(build, params={"width": np.int64(16)}, seed=0, claims=["permutation_equivariant"])
-    assert (verdict.outcome, verdict.params) == ("admissible", {"width": 16})
-    assert verdict.counts.parameters == sum(each.numel() for each in DeepSets(2, 16).parameters())
+    verdict = daedalus.grade(build, params={"width": np.int64(24)}, seed=0, claims=["permutation_equivariant"])
+    assert (verdict.outcome, verdict.params) == ("admissible", {"width": 24})
+    assert verdict.counts.parameters == sum(each.numel() for each in DeepSets(2, 24).parameters())
     exam = Shift().draw_exam(20_000, np.random.default_rng(0), None)
     scores = verdict.load_module()(torch.from_numpy(exam.features)).detach().numpy()
     assert picked(scores, exam.expected, None).mean() == pytest.approx(verdict.score.seeds[0], abs=0.005)
-    assert f"{verdict.score.gain.value:+.4f}" in str(verdict)
+    assert format_interval(verdict.score.gain, "+") in str(verdict)
     assert json.loads(verdict.to_json())["outcome"] == "admissible"
 
 
@@ -89,7 +90,7 @@ def test_a_wrong_argument_is_the_callers_fault(arguments, says):
 
 
 def test_rankers_are_compared_on_the_same_episodes():
-    rankers = {"alone": lambda spec: Pointwise(2, 8), "broken": lambda spec: 1 / 0, "vote": EXAMPLES / "hull_angle"}
+    rankers = {"alone": lambda spec: Pointwise(2, 8), "broken": lambda spec: 1 / 0, "vote": EXAMPLES / "shift_vote"}
     compared = daedalus.compare(rankers, "shift", seed=0)
     best, second, broken = compared.verdicts
     assert (best.name, second.name, broken.name, broken.score) == ("vote", "alone", "broken", None)

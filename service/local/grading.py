@@ -58,7 +58,8 @@ def grade(
     try:
         submission = _submission(ranker, params, manifest)
     except Rejection as rejection:
-        return GradedRanker(**dict(refused(Path(str(ranker)).name, getattr(bed, "name", bed) or "", rejection)))
+        bed_name = bed.name if isinstance(bed, Bed) else bed or ""
+        return GradedRanker(**dict(refused(Path(str(ranker)).name, bed_name, rejection)))
     with _warm_grader(settings) as grader:
         graded = grader.grade(submission, _bed(bed, submission, settings), None if seed is None else str(seed))
     if graded.verdict.outcome == "error":

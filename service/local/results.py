@@ -59,7 +59,7 @@ class GradedRanker(Verdict, Report):
             return Table(["Stage", "Result"], rows)
         rows = [["the floor", figure(score.floor), _gain(score.gain)]]
         rows += [[each.name, figure(each.score), _gain(each.gain)] for each in self.pool.members] if self.pool else []
-        return Table(["Against", f"Its {score.objective}", f"Gain of {self.name}"], rows)
+        return Table(["Rival", score.objective.capitalize(), f"Gain of {self.name} over it"], rows)
 
     def sentences(self) -> list[str]:
         said = [f"{(self.outcome or '').upper()} on {self.bed}. {self.reason}"]

@@ -18,14 +18,14 @@ class Ranker(torch.nn.Linear):
 build = lambda spec: Ranker()"""
 
 
-def verdict_of(grader, result):
+def verdict_of(quick_grader, result):
     source = RankerSource(Manifest(name="x"), {"candidate.py": RANKER.format(result).encode()})
     stages = ["isolation", "seal", "budget", "claims"]
-    return grader.grade(source, PLAIN, seed="0", stages=stages).verdict
+    return quick_grader.grade(source, PLAIN, seed="0", stages=stages).verdict
 
 
-def test_a_number_in_an_errors_text_is_withheld(grader):
-    verdict = verdict_of(grader, "scores + torch.zeros(1)[(self.steps > 20) * 271828 + 0 * x[0, :1, 0].long()]")
+def test_a_number_in_an_errors_text_is_withheld(quick_grader):
+    verdict = verdict_of(quick_grader, "scores + torch.zeros(1)[(self.steps > 8) * 271828 + 0 * x[0, :1, 0].long()]")
     assert "271828" in verdict.reason
     told = withhold(verdict)
     assert "271828" not in told.model_dump_json()
@@ -33,8 +33,8 @@ def test_a_number_in_an_errors_text_is_withheld(grader):
     assert withhold(told) == told
 
 
-def test_the_loss_and_the_flops_are_withheld(grader):
-    verdict = verdict_of(grader, "scores, 271828 + 0 * scores")
+def test_the_loss_and_the_flops_are_withheld(quick_grader):
+    verdict = verdict_of(quick_grader, "scores, 271828 + 0 * scores")
     assert verdict.curve[0].loss > 271828
     told = withhold(verdict)
     assert (told.curve, told.counts.flops) == ([], None)
@@ -42,8 +42,8 @@ def test_the_loss_and_the_flops_are_withheld(grader):
     assert f"{verdict.counts.flops:,} of" not in told.model_dump_json()
 
 
-def test_a_refusal_before_any_episode_keeps_its_reason(grader):
-    verdict = verdict_of(grader, "scores if x.sum() > 0 else -scores")
+def test_a_refusal_before_any_episode_keeps_its_reason(quick_grader):
+    verdict = verdict_of(quick_grader, "scores if x.sum() > 0 else -scores")
     assert "torch.where" in verdict.reason
     assert withhold(verdict).reason == verdict.reason
 
