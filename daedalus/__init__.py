@@ -7,6 +7,9 @@ from daedalus._shadowing import check_packages
 
 if TYPE_CHECKING:
     from beds.diagnosis import diagnose as diagnose
+    from beds.learning.fit import fit as fit
+    from beds.logs.planner_log import read_log as read_log
+    from beds.scoring.evaluate import evaluate as evaluate
     from graders.closed_loop.improve import improve as improve
     from graders.closed_loop.trial import trial as trial
     from resolvent.errors import *  # noqa: F403
@@ -24,6 +27,9 @@ _MODULES = {
     "grade": "service.local.grading",
     "compare": "service.local.grading",
     "diagnose": "beds.diagnosis",
+    "read_log": "beds.logs.planner_log",
+    "evaluate": "beds.scoring.evaluate",
+    "fit": "beds.learning.fit",
     "trial": "graders.closed_loop.trial",
     "improve": "graders.closed_loop.improve",
     "load": "resolvent.reranker",

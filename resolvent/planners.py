@@ -81,13 +81,16 @@ def endpoint_costs(
     `features` makes what `ranker` is shown. By default a module is shown `endpoint_features`, and a `Reranker` is shown
     `predicted`, in which case `base_costs` make the goal needless. Raises `ValueError` as `ranked_costs` does.
     """
-    if isinstance(ranker, Reranker) and features is None and base_costs is not None:
+    takes_goal = getattr(ranker, "takes_goal", False)  # it was fitted to a log of endpoints
+    if isinstance(ranker, Reranker) and features is None and base_costs is not None and not takes_goal:
         return ranker.costs(predicted, base_costs)
     goal = _goal_of_each(predicted, goal)
     widened = _without_nan(predicted.to(goal.dtype))
     if base_costs is None:
         base_costs = (widened - goal[:, None]).norm(dim=2)
     if isinstance(ranker, Reranker):
+        if takes_goal and features is None:
+            return ranker.costs(predicted, base_costs, goal)
         return ranker.costs(features(widened, goal) if features else predicted, base_costs)
     return ranked_costs(ranker, (features or endpoint_features)(widened, goal), base_costs)
 

@@ -57,7 +57,7 @@ class Reranker:
         """Return the content of the file that `save` writes."""
         if type(self) is not Reranker:
             raise UsageError(f"A {type(self).__name__} is code, so it cannot be saved as a reranker.")
-        return _encode({}, kind="plain")
+        return encode({}, kind="plain")
 
 
 class ValueReranker(Reranker):
@@ -95,7 +95,7 @@ class ValueReranker(Reranker):
         return like(total, base_costs)
 
     def to_bytes(self) -> bytes:
-        return _encode(self.value.tensors(), kind="value", weight=self.weight, feature_names=self.feature_names)
+        return encode(self.value.tensors(), kind="value", weight=self.weight, feature_names=self.feature_names)
 
 
 def load(path: str | PathLike[str]) -> Reranker:
@@ -114,10 +114,14 @@ def load(path: str | PathLike[str]) -> Reranker:
                 raise ValueError(f"its format is {fields['version']!r:.20}, not {FORMAT_VERSION}. Upgrade daedalus")
             if fields["kind"] == "plain":
                 return Reranker()
-            if fields["kind"] != "value":
+            if fields["kind"] not in ("value", "fitted"):
                 raise ValueError(f"its kind, {fields['kind']!r:.40}, is unknown. Upgrade daedalus")
             # Copied, since the file is mapped into memory and may be overwritten.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if fields["kind"] == "fitted":
+            from resolvent.fitted import FittedReranker  # here, since that module builds on this one
+
+            return FittedReranker.from_file(fields, tensors)
         return ValueReranker(Value.from_tensors(tensors), float(fields["weight"]), fields["feature_names"])
     except (OSError, SafetensorError, LookupError, TypeError, ValueError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -140,6 +144,6 @@ def like(costs: Tensor, base_costs: Array) -> Array:
     return costs.cpu().numpy().astype(dtype, copy=False) if dtype.kind == "f" else costs.cpu().numpy()
 
 
-def _encode(tensors: dict[str, Tensor], **fields: Any) -> bytes:
+def encode(tensors: dict[str, Tensor], **fields: Any) -> bytes:
     header = json.dumps({"version": FORMAT_VERSION, **fields})
     return save({name: tensor.contiguous() for name, tensor in tensors.items()}, {FORMAT_KEY: header})

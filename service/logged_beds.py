@@ -4,6 +4,7 @@ from beds.bed import Bed
 from beds.cache import Cache
 from beds.logs import file_store
 from beds.logs.build import make_bed
+from beds.logs.columns import Columns
 from beds.logs.log import Outcome, Source
 from beds.registry import is_simulated
 from resolvent.errors import BadLog, UnknownBed
@@ -20,6 +21,7 @@ def add_bed(
     budget: int | None = None,
     replace: bool = False,
     public_training: bool = False,
+    columns: Columns | None = None,
 ) -> tuple[Bed, list[str]]:
     """Store a bed that `make_bed` makes, and return it with notes for the operator. Raises `BadLog` or `SetupError`."""
     if is_simulated(name):
@@ -27,7 +29,7 @@ def add_bed(
     if not replace and name in _names(settings):
         raise BadLog(f"There is already a bed {name}. Choose another name, or pass --replace.")
     stored = _stored_content(settings, name) if replace else None
-    made = make_bed(name, source, objective, budget, public_training=public_training, replaces=stored)
+    made = make_bed(name, source, objective, budget, public_training=public_training, replaces=stored, columns=columns)
     if settings.database_url:
         with Database(settings) as database:
             logged.put(database, made.card, made.content)

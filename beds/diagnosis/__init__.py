@@ -13,9 +13,12 @@ from beds.diagnosis.gains import Tried, try_corrections
 from beds.figures import Interval, Record
 from beds.intervals import estimate, mean_interval
 from beds.logs.baseline import baseline_notes, is_worse_than_chance
+from beds.logs.columns import Columns
 from beds.logs.dependence import find_groups
 from beds.logs.log import Log, Outcome, Source, read_log, varies
+from beds.logs.planner_log import PlannerLog
 from beds.picks import estimate_picks
+from resolvent.errors import BadLog
 from resolvent.objectives.base import picked
 
 FEWEST_EPISODES = 50
@@ -55,18 +58,24 @@ class Diagnosis(Record):
     notes: list[str] = Field(description="What was found about the log itself, such as dependence between episodes")
 
 
-def diagnose(source: Source, objective: Outcome | None = None) -> Diagnosis:
+def diagnose(source: Source, objective: Outcome | None = None, columns: Columns | None = None) -> Diagnosis:
     """Say whether re-ranking would beat the planner's own pick.
 
     Args:
-        source: A file or a dict of arrays. It has `predicted` and `realised` [N, K, D] and `goal` [N, D]; or
+        source: A log, or what `read_log` reads. It has `predicted` and `realised` [N, K, D] and `goal` [N, D]; or
             `features` [N, K, F] with `cost` or `success` [N, K]; or both.
         objective: The label to judge picks on, where the log has both `cost` and `success`.
+        columns: The array or column for each role, as `daedalus.read_log` takes them.
 
     Raises:
         BadLog: If an array is wrong, or the episodes depend on one another and form too few groups.
     """
-    return examine(read_log(source, FEWEST_EPISODES, objective))[0]
+    if isinstance(source, PlannerLog) and len(source.blocks) == 1:
+        if len(source) < FEWEST_EPISODES:
+            raise BadLog(f"The log has too few episodes: {len(source)}. Log at least {FEWEST_EPISODES}.")
+        block = source.first_block
+        return examine(block if block.group is None else replace(block, group=source.group))[0]
+    return examine(read_log(source, FEWEST_EPISODES, objective, columns))[0]
 
 
 def examine(log: Log) -> tuple[Diagnosis, list[Tried]]:
@@ -103,7 +112,7 @@ def examine(log: Log) -> tuple[Diagnosis, list[Tried]]:
         changed=tried[0].changed,
         rerank=is_worthwhile(tried[0], at_stake),
         recommendation=recommend(log, tried, at_stake, maybe_reward),
-        notes=[*baseline_notes(log, group), *grouping.notes],
+        notes=[*log.notes, *baseline_notes(log, group), *grouping.notes],
     )
     return found, tried
 

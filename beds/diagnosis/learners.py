@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from beds.bed import Floats
 from beds.diagnosis.folds import FOLDS, Rows, Scorer, log_chunks, spread_over
 from beds.diagnosis.ridge import Moments
+from beds.learning.boosting import QUIET, WithinEpisodes, import_lightgbm
 from beds.logs.log import Log, centred
 from beds.ordering import ranks
-from resolvent.errors import SetupError
 
 MOST_AXES = 8  # wider endpoints are shown along this many principal axes
 SAMPLE_CANDIDATES = 4000
@@ -20,7 +20,6 @@ OUTLIER = 3  # times the 90th percentile: larger targets are clipped for fitting
 TREE_CANDIDATES, TREE_NUMBERS = 30_000, 2_000_000  # the most that trees are fitted to
 ROUNDS, PATIENCE = 100, 5
 TREES = {"learning_rate": 0.25, "num_leaves": 24, "max_bin": 63, "lambda_l2": 10, "metric": "None"}
-QUIET = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "feature_pre_filter": False, "verbosity": -1}
 
 
 @dataclass(frozen=True)
@@ -103,11 +102,7 @@ def fit_linear(log: Log, fold: Rows, inputs: Inputs, targets: list[Targets]) -> 
 
 def fit_trees(log: Log, fold: Rows, inputs: Inputs, targets: list[Targets]) -> list[Scorer]:
     """Return, for each fold, the base score plus boosted trees. Three folds fit them, and a fourth stops them."""
-    try:
-        import lightgbm
-    except OSError as error:
-        raise SetupError(f"LightGBM cannot load ({error}). Install OpenMP: libgomp1, or libomp on macOS.") from None
-
+    lightgbm = import_lightgbm()
     width, candidates = np.size(inputs.middle), log.mask.shape[1]
     most = max(min(TREE_CANDIDATES, TREE_NUMBERS // width) // candidates // FOLDS, 4)
     some = np.concatenate([spread_over(np.flatnonzero(fold == each), most) for each in range(FOLDS)])
@@ -117,7 +112,7 @@ def fit_trees(log: Log, fold: Rows, inputs: Inputs, targets: list[Targets]) -> l
     if not any(whole.feature_num_bin(column) for column in range(width)):  # LightGBM refuses inputs that never vary
         return [partial(target.scores, change=np.zeros(1)) for target in targets]
 
-    def score(target: Targets, trees: lightgbm.Booster, log: Log, rows: Rows) -> np.ndarray:
+    def score(target: Targets, trees: Any, log: Log, rows: Rows) -> np.ndarray:
         change = trees.predict(inputs(log, rows).reshape(-1, width), num_threads=1)
         return target.scores(log, rows, np.asarray(change).reshape(len(rows), -1))
 
@@ -125,7 +120,7 @@ def fit_trees(log: Log, fold: Rows, inputs: Inputs, targets: list[Targets]) -> l
     for held, target in enumerate(targets):
         stops = fold[episode] == (held + 1) % FOLDS
         sides = (~stops & (fold[episode] != held), stops)
-        fitting, stopping = (_Loss.of(target.missed[some][real][side], episode[side]) for side in sides)
+        fitting, stopping = (WithinEpisodes.of(target.missed[some][real][side], episode[side]) for side in sides)
         training, validation = (whole.subset(np.flatnonzero(side).tolist()) for side in sides)
         trees = lightgbm.train(
             TREES | QUIET | {"objective": fitting.gradient},
@@ -137,25 +132,6 @@ def fit_trees(log: Log, fold: Rows, inputs: Inputs, targets: list[Targets]) -> l
         )
         scorers.append(partial(score, target, trees))
     return scorers
-
-
-@dataclass(frozen=True)
-class _Loss:
-    """Squared error within episodes, for LightGBM. What all of an episode's candidates share changes no pick."""
-
-    target: Floats
-    episode: Rows
-    sizes: Rows
-
-    @classmethod
-    def of(cls, target: Floats, episode: Rows) -> Self:
-        return cls(target, *np.unique(episode, return_inverse=True, return_counts=True)[1:])
-
-    def gradient(self, guess: np.ndarray, data: Any) -> tuple[np.ndarray, np.ndarray]:
-        return guess - (np.bincount(self.episode, guess) / self.sizes)[self.episode] - self.target, np.ones(len(guess))
-
-    def value(self, guess: np.ndarray, data: Any) -> tuple[str, float, bool]:
-        return "loss", float(np.square(self.gradient(guess, data)[0]).mean()), False
 
 
 def _base(log: Log, rows: Rows) -> np.ndarray:

@@ -10,6 +10,7 @@ from beds.bed import Episodes, Exam, Floats, Recipe, Terms
 from beds.logs.audit import audit, refuse_copies
 from beds.logs.baseline import baseline_notes
 from beds.logs.bed_file import Card, content_digest, decode, encode, feature_names, record_digest
+from beds.logs.columns import Columns
 from beds.logs.dependence import find_groups
 from beds.logs.log import Log, Outcome, Source, chunks, read_log, varies
 from beds.logs.split import split_log
@@ -42,8 +43,9 @@ def make_bed(
     *,
     public_training: bool = False,
     replaces: bytes | None = None,
+    columns: Columns | None = None,
 ) -> Made:
-    """Make a bed of the episodes in `source`, which `read_log` reads with `objective`.
+    """Make a bed of the episodes in `source`, which `read_log` reads with `objective` and `columns`.
 
     Args:
         budget: The most numbers that a ranker may hold.
@@ -58,8 +60,8 @@ def make_bed(
         raise BadLog(f"{name!r:.60} cannot name a bed. Use up to 40 lower-case letters, digits, `-` and `_`.")
     if budget is not None and not 1 <= budget <= MOST_BUDGET:
         raise BadLog(f"The budget is {budget:,} numbers, and must be from 1 to {MOST_BUDGET:,}.")
-    log = read_log(source, FEWEST_EPISODES, objective)
-    features, has_endpoints = _features(log), log.features is None
+    log = read_log(source, FEWEST_EPISODES, objective, columns)
+    features, has_endpoints = bed_features(log), log.features is None
     names = feature_names(features.shape[2], has_endpoints, log.feature_names)
     audit(log, features, names)
     grouping = find_groups(log)
@@ -88,7 +90,8 @@ def make_bed(
     return Made(card, encode(card, arrays), notes)
 
 
-def _features(log: Log) -> Floats:
+def bed_features(log: Log) -> Floats:
+    """Return what a bed shows a ranker, [N, K, F + 2]. Raises `BadLog` if that is over the limit."""
     import torch  # only here, so that a bed and a planner get their features from the same code
 
     from resolvent.features import endpoint_features, with_base
@@ -161,7 +164,9 @@ def _terms(training: Episodes, exam: Exam, objective: Outcome, budget: int | Non
 
 
 def _notes(log: Log, training: Episodes, names: tuple[str, ...]) -> list[str]:
-    notes = []
+    notes = list(log.notes)
+    if log.reward:
+        notes.append(f"The bed's objective is `cost`, which is minus the {log.reward}.")
     if log.dropped:
         notes.append(f"{log.dropped:,} episodes have fewer than two real candidates, and are left out.")
     if alike := np.count_nonzero(~varies(log.values, log.mask)):

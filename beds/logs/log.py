@@ -1,24 +1,22 @@
 """Reads a planner's logged episodes, and checks each array and that they fit together."""
 
-import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from beds.bed import Floats
-from beds.logs.files import AXES, SYNONYMS, read_arrays, wanted
+from beds.logs.arrays import LARGEST_VALUE, MOST, ONLY_EXECUTED, Arrays
+from beds.logs.columns import AXES, SYNONYMS, Columns
 from beds.logs.labels import as_feature_names, as_groups, as_split
+from beds.logs.sources import Source, read_source
 from resolvent.errors import BadLog
 
-Source = str | os.PathLike[str] | Mapping[str, ArrayLike]
 Outcome = Literal["cost", "success"]
 
-MOST = {"N": 2_000_000, "K": 2048, "D": 2048, "F": 4096}
-LARGEST_VALUE = 1e12  # its square, summed over every axis, still fits in float32
+MOST_PADDING, FEW_PLACES = 4, 1 << 21  # a log may grow so many times by padding, or to so many places
 CHUNK_NUMBERS = 1 << 21
 LABELS = ("group", "split", "feature_names")  # the arrays that may hold text
 
@@ -44,17 +42,34 @@ class Log:
     realised: np.ndarray | None = None
     goal: np.ndarray | None = None
     features: np.ndarray | None = None
+    reward: str | None = None  # "reward" or "relevance", if `cost` is minus that
+    scores: Mapping[str, np.ndarray] = field(default_factory=dict)  # [N, K] each: the user's own, to be evaluated
+    notes: tuple[str, ...] = ()  # sentences that say what was taken as what
 
 
-def read_log(source: Source, fewest: int, objective: Outcome | None = None) -> Log:
-    """Read and check the episodes in a file, a folder or a dict of arrays.
+def read_log(source: Source, fewest: int, objective: Outcome | None = None, columns: Columns | None = None) -> Log:
+    """Read and check the episodes in `source`, padded to one K. `daedalus.read_log` describes the arguments.
 
-    `fewest` is the least number of episodes to accept. `objective` chooses the label where the source has both `cost`
-    and `success`. Raises `BadLog`, whose message names the array at fault.
+    `fewest` is the least number of episodes to accept. Raises `BadLog`, whose message names the array at fault.
     """
-    given = (
-        {name: source[name] for name in wanted(source)} if isinstance(source, Mapping) else read_arrays(Path(source))
-    )
+    arrays = read_source(source, columns or {})
+    if (sizes := arrays.sizes) is not None and is_mostly_padding(sizes):
+        raise BadLog(
+            f"Padding every episode to the largest, of {sizes.max():,} candidates, would make the log "
+            f"{sizes.max() / sizes.mean():.0f} times as large. `evaluate` and `fit` take it as it is. For this "
+            f"command, keep at most {int(MOST_PADDING * np.median(sizes)):,} candidates of each episode."
+        )
+    return check_log(arrays.padded(), fewest, objective)
+
+
+def is_mostly_padding(sizes: NDArray[np.intp]) -> bool:
+    """Return whether padding episodes of these sizes to one K would waste much memory."""
+    return len(sizes) * sizes.max() > max(MOST_PADDING * sizes.sum(), FEW_PLACES)
+
+
+def check_log(source: Arrays, fewest: int, objective: Outcome | None) -> Log:
+    """Check arrays that have the axes N and K, as `read_log` does."""
+    given = source.named
     spelling = _spellings(given)
     _check_present(spelling)
     arrays = {name: _as_array(given[spelt], spelt) for name, spelt in spelling.items()}
@@ -63,6 +78,12 @@ def read_log(source: Source, fewest: int, objective: Outcome | None = None) -> L
     mask = np.ones((episodes, candidates), bool)
     if "mask" in arrays:
         mask = _as_flags(arrays.pop("mask"), spelling["mask"], mask)
+    for name, scores in source.scores.items():
+        if scores.shape != mask.shape or scores.dtype.kind not in "biuf":
+            raise BadLog(f"The scores {name!r:.60} must be numbers of shape {list(mask.shape)}, as the labels are.")
+    for label in arrays.keys() & {"cost", "success"}:
+        if episodes and (np.isfinite(arrays[label]) & mask).sum(1).max() == 1:
+            raise BadLog(f"Of {episodes:,} episodes, 0 have two real candidates with a `{label}`. {ONLY_EXECUTED}")
     kept = mask.sum(1) >= 2
     mask = mask & kept[:, None]
     if kept.sum() < fewest:
@@ -95,6 +116,9 @@ def read_log(source: Source, fewest: int, objective: Outcome | None = None) -> L
         realised=arrays.get("realised"),
         goal=arrays.get("goal"),
         features=arrays.get("features"),
+        reward=source.reward,
+        scores={name: scores[rows] for name, scores in source.scores.items()},
+        notes=source.notes,
     )
 
 
@@ -149,11 +173,7 @@ def _check_present(spelling: Mapping[str, str]) -> None:
         raise BadLog("There are `feature_names` but no `features`. Give both, or neither.")
 
 
-def _as_array(given: ArrayLike, name: str) -> np.ndarray:
-    try:
-        array = np.asarray(given)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise BadLog(f"`{name}` is not an array ({error!s:.150}).") from None
+def _as_array(array: np.ndarray, name: str) -> np.ndarray:
     is_label = SYNONYMS.get(name, name) in LABELS
     if is_label and array.dtype.kind == "O" and all(isinstance(each, str) for each in array.flat):
         return array.astype(str)  # as a data frame holds its text

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from service.cli.evaluating import evaluate, fit
 from service.cli.exits import CommandError, ExitStatus
 from service.cli.grading import check, compare, grade
 from service.cli.image import build_image
@@ -32,7 +33,7 @@ app = typer.Typer(
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "On this machine": (init, check, grade, compare, replay, beds, doctor, build_image),
     "With your planner": (trial, improve),
-    "With your planner's logs": (diagnose,),
+    "With your planner's logs": (diagnose, evaluate, fit),
     "With a server": (submit,),
     "Running a server": (serve, worker, regrade, prune),
 }

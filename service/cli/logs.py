@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from service.cli.exits import ExitStatus, exiting
+from service.cli.exits import CommandError, ExitStatus, exiting
 from service.cli.inspecting import show_beds
 from service.cli.operating import operating
 from service.cli.options import AsJson, DataFolder, writable
@@ -17,7 +17,16 @@ if TYPE_CHECKING:
     from beds.diagnosis import Diagnosis
     from beds.figures import Interval
 
-LogFile = Annotated[Path, Argument(exists=True, help="The episodes: an npz or safetensors file, or a D-JEPA folder.")]
+LogFile = Annotated[
+    Path, Argument(exists=True, help="An npz, safetensors, torch, HDF5, Parquet, CSV or svmlight file of episodes.")
+]
+ColumnOptions = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ROLE=NAME",
+        help="Say which column or array plays a role, as in cost=miss or 'features=speed,obs_*'. It can be repeated.",
+    ),
+]
 BedName = Annotated[str, Argument(help="Lower-case letters, digits, - and _.")]
 Objective = Annotated[
     Literal["cost", "success"] | None,
@@ -27,9 +36,20 @@ Objective = Annotated[
 bed = Typer(name="bed", help="Make beds of your own planner's logged episodes.", no_args_is_help=True)
 
 
+def by_role(options: list[str] | None) -> dict[str, list[str]]:
+    """Return the names that `--column` gave for each role."""
+    columns: dict[str, list[str]] = {}
+    for role, _, names in (option.partition("=") for option in options or []):
+        if not names or role in ("source", "objective"):
+            raise CommandError(ExitStatus.WRONG_CALL, f"--column takes ROLE=NAME, such as cost=miss, not {role!r:.60}.")
+        columns.setdefault(role.strip(), []).extend(name.strip() for name in names.split(","))
+    return columns
+
+
 def diagnose(
     file: LogFile,
     objective: Objective = None,
+    column: ColumnOptions = None,
     plot: Annotated[
         Path | None, Option(dir_okay=False, callback=writable, help="Also draw it, in this png, svg or pdf file.")
     ] = None,
@@ -41,7 +61,7 @@ def diagnose(
     from service.cli.terminal import note, show, show_json
 
     with exiting(ExitStatus.WRONG_CALL, UsageError):
-        found = diagnosis.diagnose(file, objective)
+        found = diagnosis.diagnose(file, objective, by_role(column))
     if as_json:
         show_json(found.model_dump())
     else:
@@ -61,6 +81,7 @@ def add(
     name: BedName,
     file: LogFile,
     objective: Objective = None,
+    column: ColumnOptions = None,
     budget: Annotated[
         int | None, Option(help="How many numbers a ranker may hold. Default: 70,000, plus 128 a feature.")
     ] = None,
@@ -83,7 +104,9 @@ def add(
     from service.cli.terminal import note
 
     with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, BadLog):
-        added, notes = logged_beds.add_bed(settings, name, file, objective, budget, replace, public_training)
+        added, notes = logged_beds.add_bed(
+            settings, name, file, objective, budget, replace, public_training, by_role(column)
+        )
     show_beds([added], settings, as_json)
     for each in [*notes, f"Added. Grade on it with --bed {name}."]:
         note(each)

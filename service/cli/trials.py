@@ -66,8 +66,8 @@ def trial(
         loaded = load_task(task, open_file)
         arms = {name: make_arm(name, path, open_file) for name, path in _by_name(rerankers or []).items()}
         result = trial(loaded, arms, episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
-    _show(result, table_format, as_json)
-    _draw(result, plot)
+    show_report(result, table_format, as_json)
+    draw_report(result, plot)
 
 
 def improve(
@@ -93,14 +93,14 @@ def improve(
 
     with _running_users_code():
         result = improve(task, episodes, test_episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
-    _show(result, table_format, as_json)
+    show_report(result, table_format, as_json)
     if save:
         with exiting(ExitStatus.ERROR, OSError):
             result.reranker.save(save)
         note(f"The reranker is in {save}." if result.improved else f"The reranker in {save} changes nothing.")
     elif result.improved:
         note("The reranker was not saved. Pass --save FILE to keep it.")
-    _draw(result, plot)
+    draw_report(result, plot)
 
 
 def _by_name(arguments: list[str]) -> dict[str, str]:
@@ -143,7 +143,7 @@ def _running_users_code() -> Iterator[None]:
         os.chdir(folder)
 
 
-def _show(result: "Report", table_format: str, as_json: bool) -> None:
+def show_report(result: "Report", table_format: str, as_json: bool) -> None:
     from service.cli.terminal import note, show_json, write
 
     if as_json:
@@ -155,7 +155,7 @@ def _show(result: "Report", table_format: str, as_json: bool) -> None:
         note("\n".join(result.sentences()))
 
 
-def _draw(result: "Report", file: Path | None) -> None:
+def draw_report(result: "Report", file: Path | None) -> None:
     if file:
         with exiting(ExitStatus.ERROR, OSError):
             result.plot(file)

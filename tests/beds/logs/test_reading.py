@@ -68,7 +68,7 @@ def test_labels_and_masks_may_be_of_any_type(kind):
         (lambda log: {"realised": None}, "`realised` is missing"),
         (lambda log: {name: each[:20] for name, each in log.items()}, "`predicted` has too few episodes: 20"),
         (lambda log: {name: each[:0] for name, each in log.items()}, "`predicted` has too few episodes: 0"),
-        (lambda log: {"mask": np.eye(400, 6, dtype=bool)}, "of which 0 have two real candidates"),
+        (lambda log: {"mask": np.eye(400, 6, dtype=bool)}, "0 have two real candidates"),
         (lambda log: {"groups": np.arange(400)}, "an array 'groups', and none called `group`"),
         (lambda log: {"group": np.arange(400) % 3}, "`group` has 3 different values"),
         (lambda log: {"split": np.arange(400) % 3}, "`split` holds '2'"),
@@ -102,7 +102,7 @@ def test_other_kinds_of_file_and_oversized_ones_are_refused(endpoints, tmp_path,
     np.savez_compressed(tmp_path / "large.npz", features=np.zeros((1000, 10, 100)))
     monkeypatch.setattr(files, "MAX_BYTES", 1 << 20)
     for name, says in {
-        "log.pt": "not torch.save",
+        "log.pt": "pickled objects",
         "log.npy": "not a whole npz",
         ".": "inputs.npz",
         "large.npz": "limit",

@@ -1,0 +1,1 @@
+"""Learns a ranker from a log: boosted trees, networks, and their blend."""

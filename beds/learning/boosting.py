@@ -1,0 +1,119 @@
+"""Fits boosted trees with LightGBM, and returns them as plain arrays. It needs no torch."""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beds.bed import Floats
+from beds.logs.log import centred
+from resolvent.errors import SetupError
+from resolvent.trees import DEPTH, SPLITS, Trees, with_set_features
+
+QUIET = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "feature_pre_filter": False, "verbosity": -1}
+TREES = {"learning_rate": 0.08, "num_leaves": 24, "max_depth": DEPTH, "max_bin": 63, "use_missing": False}
+ROUNDS, PATIENCE = 600, 25
+OUTLIER = 5  # times the 90th percentile: larger targets are clipped for fitting, though never for judging
+GRADES = 5  # of relevance, for LambdaMART
+MOST_CANDIDATES, FEWEST_CANDIDATES, MOST_NUMBERS = 512, 64, 30_000_000  # of a sample that is fitted to
+
+Flags = NDArray[np.bool_]
+
+
+def import_lightgbm() -> ModuleType:
+    """Return the library. Raises `SetupError` if it cannot load."""
+    try:
+        import lightgbm
+    except OSError as error:
+        raise SetupError(f"LightGBM cannot load ({error}). Install OpenMP: libgomp1, or libomp on macOS.") from None
+    return lightgbm
+
+
+@dataclass(frozen=True)
+class WithinEpisodes:
+    """Squared error within episodes, for LightGBM. What all of an episode's candidates share changes no pick."""
+
+    target: Floats
+    episode: NDArray[np.intp]
+    sizes: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, target: Floats, episode: NDArray[np.intp]) -> Self:
+        return cls(target, *np.unique(episode, return_inverse=True, return_counts=True)[1:])
+
+    def gradient(self, guess: np.ndarray, data: Any) -> tuple[np.ndarray, np.ndarray]:
+        return guess - (np.bincount(self.episode, guess) / self.sizes)[self.episode] - self.target, np.ones(len(guess))
+
+    def value(self, guess: np.ndarray, data: Any) -> tuple[str, float, bool]:
+        return "loss", float(np.square(self.gradient(guess, data)[0]).mean()), False
+
+
+def targets(values: Floats, mask: Flags) -> Floats:
+    """Return `values` [N, K] less each episode's mean, with outliers clipped, and with a variance of 1."""
+    within = centred(values.astype(float), mask)
+    if not (sizes := np.abs(within[within != 0])).size:
+        return np.zeros_like(values)
+    within = centred((within / np.quantile(sizes, 0.9)).clip(-OUTLIER, OUTLIER), mask)
+    return (within / (within[mask].std() or 1)).astype(np.float32)
+
+
+def random_candidates(mask: Flags, count: int, rng: np.random.Generator) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return an index into [N, K] that takes up to `count` of each episode's candidates, the real ones first."""
+    return np.arange(len(mask))[:, None], (rng.random(mask.shape) - mask).argsort(1)[:, :count]
+
+
+def boost(x: Floats, values: Floats, mask: Flags, held: Flags, kind: str = "trees", seed: int = 0) -> Trees:
+    """Fit trees to the features `x` [N, K, F] of a bed. The episodes `held` [N] only say when to stop.
+
+    `kind` is "trees", "set trees", which also see each feature against its set's mean, or "lambdamart".
+    """
+    lightgbm, sides = import_lightgbm(), [mask & ~held[:, None], mask & held[:, None]]
+    shown = with_set_features(x, mask) if kind == "set trees" else x
+    options = TREES | QUIET | {"seed": seed, "bagging_fraction": 0.7, "bagging_freq": 1}
+    options |= {"feature_fraction": float(np.clip(6 / shown.shape[2] ** 0.5, 0.15, 0.8))}
+    slope, measure, labels = 0.0, None, [None, None]
+    if kind == "lambdamart":
+        options |= {"objective": "lambdarank", "eval_at": [10], "label_gain": list(range(GRADES))}
+        labels = [_grades(values, mask)[side] for side in sides]
+    else:
+        base, target = centred(x[..., -2].astype(float), mask), targets(values, mask)
+        slope = float(np.vdot(base[~held], target[~held]) / (np.vdot(base[~held], base[~held]) or 1))
+        fitting, stopping = (WithinEpisodes.of((target - slope * base)[side], side.nonzero()[0]) for side in sides)
+        options |= {"objective": fitting.gradient, "metric": "None", "lambda_l2": 10}
+        measure = stopping.value
+    settings = TREES | QUIET | {"seed": seed}
+    training = lightgbm.Dataset(shown[sides[0]], labels[0], group=mask[~held].sum(1), params=settings).construct()
+    trees = []
+    if any(training.feature_num_bin(column) for column in range(shown.shape[2])):  # else LightGBM refuses to start
+        validation = training.create_valid(shown[sides[1]], labels[1], group=mask[held].sum(1))
+        stop = lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=1e-4)
+        booster = lightgbm.train(options, training, ROUNDS, [validation], feval=measure, callbacks=[stop])
+        trees = [each["tree_structure"] for each in booster.dump_model()["tree_info"]]
+    return as_arrays(trees, slope)
+
+
+def as_arrays(trees: list[dict[str, Any]], slope: float) -> Trees:
+    """Convert the trees that LightGBM dumps. A leaf above the last level is copied to all the leaves below it."""
+    columns, thresholds = np.zeros((len(trees), SPLITS), np.int32), np.zeros((len(trees), SPLITS))
+    leaves = np.zeros((len(trees), SPLITS + 1), np.float32)
+    for tree, root in enumerate(trees):
+        nodes = [root]
+        for at in range(SPLITS):
+            node = nodes[at]
+            columns[tree, at], thresholds[tree, at] = node.get("split_feature", 0), node.get("threshold", 0)
+            nodes += [node.get("left_child", node), node.get("right_child", node)]
+        leaves[tree] = [node["leaf_value"] for node in nodes[SPLITS:]]
+    # Rounded down, a threshold divides float32 features exactly as it did.
+    rounded = thresholds.clip(-1e38, 1e38).astype(np.float32)
+    rounded = np.where(rounded > thresholds, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    return Trees(columns, rounded, leaves, np.array([slope]))
+
+
+def _grades(values: Floats, mask: Flags) -> np.ndarray:
+    """Grade each candidate by its place among its episode's, or by its label if there are only a few labels."""
+    if len(levels := np.unique(values[mask])) <= GRADES:
+        return np.searchsorted(levels, values).clip(max=GRADES - 1)
+    real = np.where(mask, values, np.nan)
+    return (real > np.nanquantile(real, 1 - 0.5 ** np.arange(1, GRADES), axis=1, keepdims=True)).sum(0)

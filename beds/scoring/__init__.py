@@ -1,0 +1,1 @@
+"""Evaluates scores on a log, in the caller's own process."""
