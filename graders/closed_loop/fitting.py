@@ -2,23 +2,24 @@
 
 import math
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
-from scipy.signal import lfilter
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
+from torch.optim.adamw import adamw
 
-from graders.closed_loop.visits import FEW_DIRECTIONS, Visits, Whitening
+from graders.closed_loop.visits import Visits, Whitening
 from resolvent.value import Layer, Value, run_members
 
 MEMBERS, WIDTHS = 4, (32, 32, 32)
-BATCH, LEARNING_RATE, WEIGHT_DECAY, WARM_UP = 128, 1e-2, 0.01, 20
+BATCH, LEARNING_RATE, WARM_UP = 128, 1e-2, 20
+ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "weight_decay": 0.01}
+ADAMW |= {"fused": True, "amsgrad": False, "maximize": False}
 SWEEPS = 4  # how often in one fit the targets are worked out again from the value
 LEAST_LAMBDA, LOOK_AHEAD = 0.3, 0.25  # a target rests on about this share of an episode, and on the value after that
-SPARSITY = 0.1
-BETA = 1.0
-STEPS = 4
+HUBER_WIDTH = 0.5  # errors beyond so many standard deviations count linearly
 
 
 class ValueLearner:
@@ -39,23 +40,21 @@ class ValueLearner:
         states = self._whitening(visits.states)
         inputs, rows = visits.examples(states, self._whitening(visits.planned))
         to_come = (visits.to_come - self._mean) / self._unit
-        steps = int(np.clip(STEPS * math.sqrt(len(rows)), 200, 2000)) // SWEEPS
-        sparsity = SPARSITY * max(0.0, math.log(self._whitening.directions / FEW_DIRECTIONS)) / math.sqrt(len(rows))
+        steps = int(np.clip(4 * math.sqrt(len(rows)), 200, 2000)) // SWEEPS
         weights = [each for layer in self._layers for each in layer]
-        optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True)
+        # The functional AdamW is used since torch's optimiser classes import the compiler, which takes seconds.
+        means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))
+        counts = [each.new_zeros(()) for each in weights]
         for sweep in range(SWEEPS):
             returns = to_come if is_new and not sweep else self._lambda_returns(states, to_come, visits.lengths)
             targets = torch.from_numpy(returns).float()[rows]
-            batches = torch.randint(len(rows), (steps, MEMBERS, BATCH), generator=self._generator)
+            batches = torch.randint(len(rows), (steps, MEMBERS, BATCH), generator=self._generator, device="cpu")
             for step, batch in enumerate(batches, sweep * steps):
                 rate = LEARNING_RATE * min((step + 1) / WARM_UP, 1 - step / (SWEEPS * steps))
-                optimiser.param_groups[0]["lr"] = rate
-                loss = smooth_l1_loss(run_members(self._layers, inputs[batch]), targets[batch], beta=BETA)
-                if sparsity:
-                    loss = loss + sparsity * self._layers[0][0].norm(dim=(0, 2)).sum()
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
+                loss = smooth_l1_loss(run_members(self._layers, inputs[batch]), targets[batch], beta=HUBER_WIDTH)
+                gradients = list(torch.autograd.grad(loss, weights))
+                with torch.no_grad():
+                    adamw(weights, gradients, means, squares, [], counts, lr=rate, **ADAMW)
         (weight, bias), *later = ((weight.detach().clone(), bias.detach().clone()) for weight, bias in self._layers)
         return Value(self._whitening.centre, ((self._whitening.matrix @ weight, bias), *later))
 
@@ -63,9 +62,10 @@ class ValueLearner:
         self._whitening = Whitening(visits.states)
         self._mean, self._unit = float(visits.to_come.mean()), float(visits.to_come.std()) or 1.0
         self._layers = []
-        for inputs, outputs in pairwise((visits.states.shape[1], *WIDTHS, 1)):
+        for inputs, outputs in pairwise((self._whitening.matrix.shape[1], *WIDTHS, 1)):
             fan_in = inputs if self._layers else self._whitening.directions
-            weight = torch.randn(MEMBERS, inputs, outputs, generator=self._generator, dtype=torch.float32) / fan_in**0.5
+            weight = self._whitening.matrix.new_empty(MEMBERS, inputs, outputs)
+            weight.normal_(0, fan_in**-0.5, generator=self._generator)
             self._layers.append((weight.requires_grad_(), weight.new_zeros(MEMBERS, 1, outputs).requires_grad_()))
 
     @torch.no_grad()
@@ -78,5 +78,8 @@ class ValueLearner:
         errors, ends = torch.cat(list(parts)).numpy() - to_come, lengths.cumsum()
         errors[ends - 1] = 0  # what followed the last state is known
         decay = max(LEAST_LAMBDA, 1 - 1 / (LOOK_AHEAD * lengths.mean()))
-        averages = (lfilter([0, 1 - decay], [1, -decay], each[::-1])[::-1] for each in np.split(errors, ends[:-1]))
-        return to_come + np.concatenate(list(averages))
+        averages = np.zeros_like(errors)
+        for back in range(2, lengths.max() + 1):
+            rows = ends[lengths >= back] - back
+            averages[rows] = (1 - decay) * errors[rows + 1] + decay * averages[rows + 1]
+        return to_come + averages

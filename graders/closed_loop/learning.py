@@ -20,6 +20,7 @@ ROUNDS = 5  # the first is played by the plain planner
 STEP = 3.0  # the ratio between neighbouring weights
 FIRST_RUNGS = (-1, 0, 1, 2)
 MEMORY = 0.6  # how much of the evidence on the weights is kept for the next round, whose value is another
+SCALE_EPISODES = 200  # the latest ones, whose candidates set the value's scale against the base costs
 
 
 class WeightSearch:
@@ -46,13 +47,13 @@ class WeightSearch:
 
 def learn(player: Player, seeds: range, feature_names: Sequence[str] | None) -> tuple[Reranker, int]:
     """Return a reranker, and how many episodes were played for it, which is at most one for each of `seeds`."""
-    (latest,) = player.play([plain_arm()], seeds[: len(seeds) // ROUNDS], f"Round 1 of {ROUNDS}", keep_traces=True)
-    played, learner, search = list(latest), ValueLearner(seeds[0]), WeightSearch()
+    (first,) = player.play([plain_arm()], seeds[: len(seeds) // ROUNDS], f"Round 1 of {ROUNDS}", keep_traces=True)
+    played, learner, search = list(first), ValueLearner(seeds[0]), WeightSearch()
 
     def fit_rerankers(rungs: Sequence[int]) -> list[ValueReranker]:
         with _training_mode():
             value = learner.fit(Visits(played))
-            unit = _weight_unit(value, latest)
+            unit = _weight_unit(value, played)
         return [ValueReranker(value, unit * STEP**rung, feature_names) for rung in rungs]
 
     for turn in range(1, ROUNDS):
@@ -61,8 +62,7 @@ def learn(player: Player, seeds: range, feature_names: Sequence[str] | None) -> 
         unused = seeds[len(played) :]
         count = len(unused) // (ROUNDS - turn) // len(arms)
         results = player.play(arms, unused[:count], f"Round {turn + 1} of {ROUNDS}", keep_traces=True)
-        latest = [episode for episodes in results for episode in episodes]
-        played += latest
+        played += [episode for episodes in results for episode in episodes]
         failure = failure_cost(played)
         search.update({rung: losses(episodes, failure) for rung, episodes in zip(rungs, results, strict=True)})
     return fit_rerankers([search.best])[0], len(played)
@@ -77,7 +77,7 @@ def _training_mode() -> Iterator[None]:
 
 def _weight_unit(value: Value, episodes: Episodes) -> float:
     """Return the weight at which `value` varies within a set of candidates as much as the base costs do."""
-    traces = [episode.trace for episode in episodes[:: 1 + len(episodes) // 256] if episode.trace]
+    traces = [episode.trace for episode in episodes if episode.trace][-SCALE_EPISODES:]
     ends, costs = (
         np.concatenate(each) for each in zip(*((t.sample_ends, t.sample_costs) for t in traces), strict=True)
     )

@@ -4,18 +4,19 @@ import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 from uuid import uuid4
 
 import cloudpickle
 import numpy as np
 
 from graders.closed_loop.fingerprint import is_users_module
+from graders.closed_loop.task import users_traceback
 from resolvent.errors import TaskError
 
-KEPT = 32  # unpickled objects in each process
+KEPT = {"task": 2, "arm": 32}  # how many stay unpickled in each process. A task may hold a large model.
 
-_opened: dict[str, Any] = {}
+_opened: dict[str, dict[str, Any]] = {kind: {} for kind in KEPT}
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,18 @@ class Parcel:
                 cause = error
         raise TaskError(f"{what} cannot be sent to other processes: {cause}. Use jobs=1, or pass a file's path.")
 
-    def open(self) -> Any:
-        thing = _opened.pop(self.key) if self.key in _opened else cloudpickle.loads(self.content.tobytes())
-        _opened[self.key] = thing
-        if len(_opened) > KEPT:
-            del _opened[next(iter(_opened))]
-        return thing
+    def open(self, kind: Literal["task", "arm"]) -> Any:
+        """Return what was pickled. Raises `TaskError` if this process cannot unpickle it."""
+        opened = _opened[kind]
+        if self.key not in opened:
+            try:
+                opened[self.key] = cloudpickle.loads(self.content.tobytes())
+            except Exception as error:
+                advice = f"A worker could not load the {kind}. Use jobs=1, or pass a file's path."
+                raise TaskError(f"{advice}\n{users_traceback(error)}") from None
+            if len(opened) > KEPT[kind]:
+                del opened[next(iter(opened))]
+        return opened[self.key]
 
 
 def _pickle(thing: Any, by_value: list[ModuleType]) -> bytes:

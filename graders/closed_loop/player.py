@@ -19,7 +19,16 @@ from graders.closed_loop.episode import Episode
 from graders.closed_loop.fingerprint import fingerprint, sources_digest
 from graders.closed_loop.journal import Journal
 from graders.closed_loop.parcels import Parcel
-from graders.closed_loop.playing import Call, Played, failure, one_thread, overdue_message, play_call, play_job
+from graders.closed_loop.playing import (
+    Call,
+    Played,
+    failure,
+    one_thread,
+    overdue_message,
+    play_call,
+    play_job,
+    start_worker,
+)
 from graders.closed_loop.progress import show_progress
 from graders.closed_loop.task import Task
 from graders.settings import GraderSettings
@@ -89,6 +98,8 @@ class Player:
     def __enter__(self) -> Self:
         self._journal, self._undo = Journal(self._path), ExitStack()
         self._undo.enter_context(one_thread())
+        if self._journal.count and self.progress:
+            print(f"Resuming from the {self._journal.count:,} episodes in {self._path}", file=sys.stderr)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -156,11 +167,10 @@ class Player:
                 under_way.update(dict.fromkeys(job))
                 yield delayed(play_job)(task, {call.arm: parcels[call.arm] for call in job}, job)
 
-        # joblib reuses its workers while these arguments stay the same, so edited code gets new workers.
+        # Workers are reused from run to run, but not once the user's code or its surroundings have changed.
         setting = fingerprint(self._sources, sys.path, os.getcwd(), dict(os.environ))
-        parallel = Parallel(
-            self.jobs, return_as="generator_unordered", batch_size=1, initializer=id, initargs=(setting,)
-        )
+        starting = {"initializer": start_worker, "initargs": (os.getpid(), setting)}
+        parallel = Parallel(self.jobs, return_as="generator_unordered", batch_size=1, **starting)
         # A worker stops a call that is overdue. This limit is for one that cannot, being stuck in native code.
         parallel.timeout = (self.timeout or FIRST_LIMIT) + FIRST_LIMIT
         errors = []

@@ -1,13 +1,13 @@
 """Plays episodes in one process, which is the caller's or a worker's."""
 
+import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -63,14 +63,26 @@ def play_job(task: Parcel, arms: dict[int, Parcel], calls: list[Call]) -> tuple[
     """Play `calls` in a worker. An error is returned, not raised, so that the episodes before it are kept."""
     played: list[Played] = []
     try:
-        opened = _open(task.open)
+        opened = task.open("task")
         opened.load()
         _use_one_thread(task.key)
         for call in calls:
-            played.append(play_call(opened, _open(arms[call.arm].open), call))
+            played.append(play_call(opened, arms[call.arm].open("arm"), call))
     except TaskError as error:
         return played, error
     return played, None
+
+
+def start_worker(parent: int, setting: str) -> None:
+    """Make this worker exit once `parent` is killed. joblib replaces its workers whenever `setting` changes."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    if os.getppid() == parent:  # not so behind the launcher of a virtual environment on Windows
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def failure(seeds: Sequence[int], arm_name: str, cause: str) -> TaskError:
@@ -99,14 +111,6 @@ def _use_one_thread(task_key: str) -> None:
     """Do as `one_thread` does for good, in a worker. It is done once for each task, as it takes milliseconds."""
     threadpool_limits(1)
     torch.set_num_threads(1)
-
-
-def _open(open_parcel: Callable[[], Any]) -> Any:
-    try:
-        return open_parcel()
-    except Exception as error:
-        advice = "A worker could not load the task or an arm. Use jobs=1, or pass a file's path."
-        raise TaskError(f"{advice}\n{users_traceback(error)}") from None
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from resolvent.reranker import Array, Reranker, ValueReranker, as_tensor, like
 
 MEASURES = ("cost", "success")
 MAX_STATES = 256  # kept of one episode; a longer one is thinned evenly
+MAX_COLUMNS = 4096  # for learning, which takes their covariance
 SAMPLED_CANDIDATES = 8
 START_NUMBERS = 32
 
@@ -87,7 +88,7 @@ class Recorder(Reranker):
             raise self.fault
         outcomes = self._outcomes(returned)
         start = np.concatenate([np.empty((len(self.seeds), 0), np.float32), *self._start], 1)
-        traces = self._traces() if self.keeps_traces else [None] * len(self.seeds)
+        traces = self._traces() if self.keeps_traces and (self._states or self._calls) else [None] * len(self.seeds)
         return [
             Episode(
                 seed, {name: outcomes[name][row] for name in outcomes}, self._columns, self._calls, start[row], trace
@@ -183,6 +184,8 @@ class Recorder(Reranker):
                 f"It gave {what} with {columns} columns, after states with {self._columns}. "
                 "Observed and predicted states must always have the same columns."
             )
+        if not columns or (self.keeps_traces and columns > MAX_COLUMNS):
+            self._fail(f"It gave {what} with {columns:,} columns, and must give from 1 to {MAX_COLUMNS:,}.")
         self._columns = columns
 
     def _shape(self, *axes: str) -> str:

@@ -1,4 +1,4 @@
-"""Finds the function that plays a user's episodes, and sends it to worker processes."""
+"""Finds the function that plays a user's episodes."""
 
 import inspect
 import sys
@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 from resolvent.errors import TaskError
 
@@ -17,7 +18,7 @@ BATCH = 50  # seeds in one call of `episodes`. It is fixed, so that results do n
 
 TaskLike = Callable[..., Any] | ModuleType | str | PathLike[str]
 
-_modules: dict[Path, tuple[str, ModuleType]] = {}
+_modules: "WeakKeyDictionary[UserFile, ModuleType]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,9 @@ class UserFile:
 
     def load(self) -> ModuleType:
         """Return the file as a module. Raises `TaskError` if it cannot be read, or raises an error."""
-        if self.path not in _modules or _modules[self.path][0] != self.reading:
-            _modules[self.path] = self.reading, self._run()
-        return _modules[self.path][1]
+        if self not in _modules:
+            _modules[self] = self._run()
+        return _modules[self]
 
     def _run(self) -> ModuleType:
         try:

@@ -1,21 +1,22 @@
 """`trial`: plays the plain planner and each reranker on the same seeds, and reports the paired gains."""
 
 from collections.abc import Mapping
+from functools import cache
 from os import PathLike
 
-from graders.closed_loop.arms import Arm, ArmLike, make_arm, plain_arm
+from graders.closed_loop.arms import ArmLike, make_arm, plain_arm
 from graders.closed_loop.comparison import compare, mean_outcome, task_warnings, unseeded_warning
 from graders.closed_loop.episode import Episode
 from graders.closed_loop.player import Player, check_count
 from graders.closed_loop.results import ArmResult, TrialResult
 from graders.closed_loop.seeds import Purpose, episode_seeds
-from graders.closed_loop.task import Task, TaskLike, load_task
+from graders.closed_loop.task import Task, TaskLike, UserFile, load_task
 from resolvent.errors import UsageError
 
 
 def trial(
     task: TaskLike | Task,
-    arms: Mapping[str, ArmLike | Arm] | None = None,
+    arms: Mapping[str, ArmLike] | None = None,
     episodes: int = 200,
     *,
     seed: int = 0,
@@ -45,8 +46,9 @@ def trial(
     seeds = episode_seeds(seed, Purpose.TRIAL, check_count("episodes", episodes, 2))
     if arms is not None and not (isinstance(arms, Mapping) and all(isinstance(name, str) for name in arms)):
         raise UsageError('Give the arms by name, as in {"mine": reranker}.')
-    task = load_task(task)
-    named = {name: arm if isinstance(arm, Arm) else make_arm(name, arm) for name, arm in (arms or {}).items()}
+    open_file = cache(UserFile)  # a file that holds both the task and an arm is run once
+    task = load_task(task, open_file)
+    named = {name: make_arm(name, arm, open_file) for name, arm in (arms or {}).items()}
     with Player(task, ("trial", seed), jobs=jobs, timeout=timeout, resume=resume, progress=progress) as player:
         plain, *others = player.play([plain_arm(), *named.values()], seeds, "Trial")
         warnings = task_warnings(plain, others)

@@ -12,8 +12,8 @@ SAMPLE = 20_000  # states that are enough to estimate a covariance or a median
 MAX_LAG = 64  # observed states between the making of a plan and its end
 NOISE_FLOOR = 0.01  # a direction with less than this share of the largest variance is not magnified in full
 GROWTH = 4.0  # a column whose spread has grown this many times needs a new whitening
-FEW_DIRECTIONS = 16
-PRED = 1
+FEW_DIRECTIONS = 16  # so many are always kept
+NEGLIGIBLE = 1e-4  # further directions are dropped if they have less than this share of the largest variance
 
 
 def failure_cost(episodes: Episodes) -> float:
@@ -37,6 +37,7 @@ class Visits:
     """The N states of all `episodes`, one episode after another."""
 
     def __init__(self, episodes: Episodes) -> None:
+        episodes = [episode for episode in episodes if episode.trace]  # one that starts at its goal may have none
         traces = [episode.trace for episode in episodes if episode.trace]
         self.lengths = np.array([len(trace.paid) for trace in traces])
         self.states = torch.from_numpy(np.concatenate([trace.states for trace in traces]))  # [N, D]
@@ -50,7 +51,7 @@ class Visits:
         The value will be asked about predicted ends, which are not quite real states. So the predicted end of each
         chosen plan is an input too, with the target of the state that was really reached.
         """
-        rows = torch.arange(len(states))
+        rows = torch.arange(len(states), device="cpu")
         last = torch.from_numpy(np.repeat(self.lengths.cumsum() - 1, self.lengths))
         is_first = last - rows == torch.from_numpy(np.repeat(self.lengths - 1, self.lengths))
         real = rows[~is_first | (rows == last)]  # no plan ends at an episode's start
@@ -60,14 +61,14 @@ class Visits:
             (planned[some] - states[torch.minimum(some + lag, last[some])]).norm(dim=1).mean()
             for lag in range(min(int(self.lengths.max()), MAX_LAG))
         ]
-        lag = int(np.argmin(misses)) if len(some) and PRED else 0
+        lag = int(np.argmin(misses)) if len(some) else 0
         if not lag:  # the predictions say no more of what happened than the start does
             return states[real], real
         return torch.cat([states[real], planned[made]]), torch.cat([real, torch.minimum(made + lag, last[made])])
 
 
 class Whitening:
-    """Centres and decorrelates states, whatever their units. It keeps each column as near to itself as it can (ZCA).
+    """Centres and decorrelates states, whatever their units.
 
     What matters is often a small difference between two columns, such as a finger's position and a block's.
     """
@@ -78,11 +79,14 @@ class Whitening:
         scale = torch.where(self._spread > 1e-7 * self.centre.abs(), 1 / self._spread, 0)  # 0 for a constant column
         standard = (sample - self.centre) * scale
         variances, axes = torch.linalg.eigh(standard.T @ standard / len(standard))
-        padded = variances.clamp_min(0) + NOISE_FLOOR * max(float(variances.max()), 1.0)
+        largest = max(float(variances[-1]), 1.0)
+        kept = max(FEW_DIRECTIONS, int((variances > NEGLIGIBLE * largest).sum()))
+        variances, axes = variances[-kept:].clamp_min(0), axes[:, -kept:]
+        padded = variances + NOISE_FLOOR * largest
         directions = max(float((variances / padded).sum()), 1.0)
         # With many inputs, each step of Adam would move a unit's input too far.
         shrink = min(1.0, math.sqrt(FEW_DIRECTIONS / directions))
-        self.matrix = (shrink * scale[:, None] * (axes * padded.rsqrt()) @ axes.T).float()
+        self.matrix = (shrink * scale[:, None] * axes * padded.rsqrt()).float()  # [D, kept]
         self.directions = directions  # about how many the states vary in
 
     def __call__(self, states: Tensor) -> Tensor:

@@ -2,9 +2,9 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -57,15 +57,11 @@ def trial(
     as_json: AsJson = False,
 ) -> None:
     """Play your planner with and without each reranker, on the same seeds, and report the paired gains."""
-    from graders.closed_loop.arms import make_arm
-    from graders.closed_loop.task import UserFile, load_task
     from graders.closed_loop.trial import trial
 
     with _running_users_code():
-        open_file = cache(UserFile)  # a file that holds both the task and an arm is run once
-        loaded = load_task(task, open_file)
-        arms = {name: make_arm(name, path, open_file) for name, path in _by_name(rerankers or []).items()}
-        result = trial(loaded, arms, episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
+        arms = _by_name(rerankers or [])
+        result = trial(task, arms, episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
     show_report(result, table_format, as_json)
     draw_report(result, plot)
 
@@ -77,7 +73,7 @@ def improve(
         int | None, Option(help="How many new seeds the final test plays. Default: half as many, from 100 to 500.")
     ] = None,
     save: Annotated[
-        Path | None, Option(dir_okay=False, callback=writable, help="Save the reranker here, as safetensors.")
+        Path | None, Option(dir_okay=False, callback=writable, help="The reranker's file. Default: in the data folder.")
     ] = None,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -94,13 +90,21 @@ def improve(
     with _running_users_code():
         result = improve(task, episodes, test_episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
     show_report(result, table_format, as_json)
-    if save:
+    if save or result.improved:
         with exiting(ExitStatus.ERROR, OSError):
+            save = save or _unused_file()
             result.reranker.save(save)
-        note(f"The reranker is in {save}." if result.improved else f"The reranker in {save} changes nothing.")
-    elif result.improved:
-        note("The reranker was not saved. Pass --save FILE to keep it.")
+        note(f"The reranker is in {save}" if result.improved else f"The reranker in {save} changes nothing.")
     draw_report(result, plot)
+
+
+def _unused_file() -> Path:
+    """Return a new file in the data folder, so that a long run is not lost for want of `--save`."""
+    from graders.settings import GraderSettings
+
+    folder = GraderSettings().data / "rerankers"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.safetensors"
 
 
 def _by_name(arguments: list[str]) -> dict[str, str]:

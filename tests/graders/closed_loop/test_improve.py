@@ -49,6 +49,8 @@ def test_running_costs_are_learned_alike_in_any_units():
 
 def test_success_alone_is_enough_and_episodes_may_differ_in_length():
     def task(seed, reranker):
+        if seed % 11 == 0:
+            return {"success": True}
         for _ in range(seed % 3):
             reranker.observe(np.zeros(2))
         return {"success": pick(seed, reranker)["success"]}

@@ -5,6 +5,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from resolvent import load
+
 TASK = """
 import os
 from tests.graders.closed_loop.toys import pick, true_cost
@@ -47,6 +49,13 @@ def test_the_task_that_init_writes_is_improved_and_its_reranker_wins_a_trial(dae
     ended = daedalus("trial", "task.py", "new.safetensors", "--episodes", 50, "--jobs", 1, "--plot", "gains.svg")
     assert "new is surely better in cost" in ended.out
     assert (tmp_path / "gains.svg").exists()
+
+
+def test_a_reranker_is_not_lost_for_want_of_save(daedalus, tmp_path):
+    ended = daedalus("improve", "pick.py", "--episodes", 100, "--jobs", 1)
+    (saved,) = (tmp_path / "data" / "rerankers").iterdir()
+    assert str(saved) in ended.err
+    assert load(saved).feature_names == ["state_0", "state_1"]
 
 
 def test_arms_of_each_kind_are_named_and_stdout_holds_only_the_result(daedalus, tmp_path):
