@@ -24,6 +24,7 @@ from cheats.cases import ROOT
 from graders.grader import Grader
 from graders.intake.manifest import Manifest
 from graders.intake.source import RankerSource, load_source
+from graders.limits import Limits
 from graders.settings import GraderSettings
 from graders.verdict import Verdict
 
@@ -79,13 +80,18 @@ def main() -> None:
     lines = arguments.file.read_text("utf-8").splitlines() if arguments.file.exists() else []
     trials = [Trial.model_validate_json(line) for line in lines]
     if arguments.rounds:
-        with Grader(GraderSettings()) as grader, arguments.file.open("a", encoding="utf-8") as file:
+        with (
+            Grader(GraderSettings()) as grader,
+            Grader(GraderSettings(), Limits(longer=())) as contest_grader,  # longer training would undo known leads
+            arguments.file.open("a", encoding="utf-8") as file,
+        ):
             to_skip = Counter((trial.arm, trial.verdict.name, trial.verdict.bed) for trial in trials)
             for arm, candidate, bed in plan(grader, trials, arguments.rounds):
                 if to_skip[key := (arm, candidate.manifest.name, bed.name)]:
                     to_skip[key] -= 1
                     continue
-                verdict = grader.grade(candidate, bed, last_stage="ceiling" if arm == "pilot" else "pool").verdict
+                chosen = contest_grader if arm in ("pilot", "power") else grader
+                verdict = chosen.grade(candidate, bed, last_stage="ceiling" if arm == "pilot" else "pool").verdict
                 trials.append(Trial(arm=arm, verdict=verdict.model_copy(update={"curve": []})))
                 print(trials[-1].model_dump_json(), file=file, flush=True)
     if trials:

@@ -38,7 +38,7 @@ class Recipe:
 
     @classmethod
     def of(cls, bed: Bed) -> Self:
-        """The recipe that verdicts use."""
+        """Return the recipe that verdicts start from. A study keeps to it, and never trains a ranker for longer."""
         terms = {name: getattr(bed.terms.recipe, name) for name in ("steps", "batch", "learning_rate", "emphasis")}
         return cls(episodes=bed.terms.training_episodes, **terms)
 
