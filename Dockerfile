@@ -41,10 +41,10 @@ RUN pip install --quiet --no-cache-dir --root-user-action ignore --no-compile --
 
 # What untrusted code can read. It must never hold beds, graders or service.
 FROM libraries AS sandbox
-# The operator's own packages for open submissions, separated by spaces. They may not move the tested versions.
+# The operator's own packages for open submissions, separated by commas.
 ARG PACKAGES=""
 RUN [ -z "$PACKAGES" ] || pip install --quiet --no-cache-dir --root-user-action ignore \
-        --constraint /pins/libraries.txt --constraint /pins/pypi.txt $PACKAGES
+        --constraint /pins/libraries.txt --constraint /pins/pypi.txt $(echo "$PACKAGES" | tr , ' ')
 COPY resolvent /opt/python/lib/python3.13/site-packages/resolvent
 COPY sandbox /opt/python/lib/python3.13/site-packages/sandbox
 RUN cd /opt/python/lib/python3.13/site-packages && chmod -R a+rX resolvent sandbox \

@@ -4,6 +4,7 @@ x-build: &build
   context: .
   args:
     MICROMAMBA_IMAGE: ${DAEDALUS_MICROMAMBA_IMAGE:-mambaorg/micromamba:2-debian12-slim}
+    PACKAGES: ${DAEDALUS_SANDBOX_PACKAGES:-}
 
 x-confined: &confined
   pull_policy: build # always from this checkout, as the worker refuses a sandbox image of another version
@@ -33,6 +34,7 @@ x-settings: &settings
   DAEDALUS_JOB_SECONDS:
   DAEDALUS_TRAINERS:
   DAEDALUS_SANDBOX_RUNTIME:
+  DAEDALUS_SANDBOX_PACKAGES:
 
 services:
   api:

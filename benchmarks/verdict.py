@@ -52,7 +52,7 @@ def timings(yardstick: Path) -> Iterator[Timing]:
             grader.warm(Shift())
             for what, folders in (("Verdict, library", usual), ("The same, on a 17,000-parameter transformer", large)):
                 yield timing(what, _warm(folders, lambda folder: grader.grade(load_source(folder), Shift())))
-        for sandbox in _sandboxes():
+        for sandbox in working_sandboxes():
             os.environ["DAEDALUS_SANDBOX"] = sandbox
             with running_service() as (_, url, pids), Client(url) as client:
                 post, submit = partial(_post, client), partial(daedalus, "submit", "--url", url)
@@ -66,8 +66,8 @@ def timings(yardstick: Path) -> Iterator[Timing]:
             del os.environ["DAEDALUS_SANDBOX"]
 
 
-def _sandboxes() -> list[str]:
-    """Those that work here."""
+def working_sandboxes() -> list[str]:
+    """Return the names of the sandboxes that work here."""
     return [name for name in ("local", "docker") if all(check.ok for check in examine(GraderSettings(sandbox=name)))]
 
 

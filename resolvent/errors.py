@@ -70,7 +70,7 @@ class Rejection(SubmissionError):
     `data_free` says that the submission had seen no episode, so that `reason` can give none away.
     """
 
-    log = ""  # what an open submission printed while it was fitted, if that is where it failed
+    log = ""  # what an open submission printed in the sandbox where it failed
 
     def __init__(self, stage: str, code: str, reason: str, data_free: bool = False) -> None:
         super().__init__(reason)

@@ -25,7 +25,7 @@ def build_image(tag: str, base_image: str | None = None, packages: Sequence[str]
     if shutil.which("docker") is None:
         raise SetupError("Building the sandbox image needs the `docker` command, which is not on the PATH.")
     base = ["--build-arg", f"MICROMAMBA_IMAGE={base_image}"] if base_image else []
-    extra = ["--build-arg", f"PACKAGES={' '.join(packages)}"]
+    extra = ["--build-arg", f"PACKAGES={','.join(packages)}"]
     with tempfile.TemporaryDirectory(prefix="daedalus-image-") as folder:
         write_context(Path(folder))
         command = ["docker", "build", "--target", "sandbox", "--tag", tag, *base, *extra, folder]

@@ -35,22 +35,19 @@ class OpenSandboxes:
 
         Raises `Rejection` if the submission is at fault, `SandboxError` if we are, and `Cancelled` after `close`.
         """
-        with self._lock, shortage_as_host_busy():
-            if self._closed:
-                raise Cancelled
-            self._boxes.add(box := Sandbox(self._parent.start(self._files)))
+        box = self._start()
         try:
             answer = box.ask(request, reply, seconds)
         except WorkStopped as stopped:
-            raise rejection(stopped.code, stopped.reason) from None
+            code, reason = stopped.code, stopped.reason
+        else:
+            if not isinstance(answer, Refused):
+                return answer
+            code, reason = answer.code if answer.code in REFUSAL_CODES else "bad_reply", answer.reason
         finally:
-            box.close()
+            self._end(box)
             usage.log, usage.seconds = box.log, box.seconds_used
-            with self._lock:
-                self._boxes.remove(box)
-        if isinstance(answer, Refused):
-            raise rejection(answer.code if answer.code in REFUSAL_CODES else "bad_reply", answer.reason)
-        return answer
+        raise rejection(code, reason, usage.log)
 
     def close(self) -> None:
         """Kill every sandbox. Whoever waits for one gets `Cancelled`."""
@@ -59,6 +56,25 @@ class OpenSandboxes:
             for box in self._boxes:
                 box.interrupt()
 
+    def _start(self) -> Sandbox:
+        if self._closed:
+            raise Cancelled
+        with shortage_as_host_busy():
+            box = Sandbox(self._parent.start(self._files))
+        with self._lock:
+            self._boxes.add(box)
+            if self._closed:
+                box.interrupt()
+        return box
 
-def rejection(code: str, reason: str) -> Rejection:
-    return Rejection("budget" if code in BUDGET_CODES else "isolation", code, reason)
+    def _end(self, box: Sandbox) -> None:
+        with self._lock:
+            self._boxes.remove(box)
+        box.close()
+
+
+def rejection(code: str, reason: str, log: str = "") -> Rejection:
+    """Return the rejection of an open submission, at the stage that its code belongs to."""
+    error = Rejection("budget" if code in BUDGET_CODES else "isolation", code, reason)
+    error.log = log
+    return error

@@ -43,13 +43,7 @@ class OpenTrainer(Trainer):
         runs = [self.executor.submit(partial(self._fit, *each)) for each in zip(self.seeds, usages, strict=True)]
 
         def wait() -> Fitted:
-            models = []
-            for run, usage in zip(runs, usages, strict=True):
-                try:
-                    models.append(run.result())
-                except Rejection as error:
-                    error.log = usage.log
-                    raise
+            models = [run.result() for run in runs]
             rankers = OpenRankers(self.submission.entry, models, self._sandboxes, self.executor, self._draw)
             return Fitted(rankers, models[0], losses=np.zeros(0), changed_numbers=0, log=usages[0].log)
 

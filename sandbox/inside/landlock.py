@@ -4,11 +4,11 @@ import ctypes
 import re
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
-from importlib.metadata import Distribution, DistributionFinder, distributions
+from importlib.metadata import Distribution, DistributionFinder, distribution, distributions
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -37,15 +37,17 @@ class Libraries:
         """Answer `importlib.metadata`, through which packages ask for one another's versions."""
         return [each for name, each in self.distributions.items() if _normal(context.name or name) == name]
 
-    def modules_of(self, distribution: str) -> list[str]:
+    def modules_of(self, name: str) -> list[str]:
         """Return the public modules that a distribution provides, or none if it is not among these."""
-        found = self.distributions.get(_normal(distribution))
-        return [name for name in _modules(found) if name in self.specs and name[0] != "_"] if found else []
+        found = self.distributions.get(_normal(name))
+        return [each for each in _modules(found) if each in self.specs and each[0] != "_"] if found else []
 
 
-def find_libraries(extra: Iterable[str] = ()) -> Libraries:
+def find_libraries(extra: Sequence[str] = ()) -> Libraries:
     """Find `LIBRARIES`, and those of the `extra` distributions that are installed, with all that they require."""
     found = _with_requirements(extra)
+    if extra:  # packages that travel with an open submission ask for torch's version too
+        found |= {"torch": distribution("torch")}
     names = [*LIBRARIES, *(name for each in found.values() for name in _modules(each))]
     specs = {name: spec for name in names if (spec := find_spec(name))}
     readable = [
@@ -95,14 +97,14 @@ def _with_requirements(names: Iterable[str]) -> dict[str, Distribution]:
     return found
 
 
-def _top_level(distribution: Distribution) -> list[str]:
+def _top_level(installed: Distribution) -> list[str]:
     """Return the files and folders that a distribution has put directly in site-packages."""
-    names = {re.split("[/,]", line)[0] for line in (distribution.read_text("RECORD") or "").splitlines()}
+    names = {re.split("[/,]", line)[0] for line in (installed.read_text("RECORD") or "").splitlines()}
     return sorted(names - {"", ".", "..", "__pycache__"})
 
 
-def _modules(distribution: Distribution) -> list[str]:
-    files = _top_level(distribution)
+def _modules(installed: Distribution) -> list[str]:
+    files = _top_level(installed)
     names = [name.partition(".")[0] if name.endswith((".py", *EXTENSION_SUFFIXES)) else name for name in files]
     return [name for name in names if name.isidentifier()]
 

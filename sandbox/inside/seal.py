@@ -33,7 +33,9 @@ def seal(request: Seal, send: Callable[[Refused], None]) -> Sealed:
     with blamed("isolation", f"Importing {request.entry}"):
         build = getattr(import_entry(request.sources, request.entry), "build", None)
     if not callable(build):
-        raise Fault("isolation", "no_build", f"{request.entry} must define build(spec), which returns the module.")
+        or_open = 'If it has its own fit and score instead, put "kind": "open" in the manifest.'
+        reason = f"{request.entry} must define build(spec), which returns the module. {or_open}"
+        raise Fault("isolation", "no_build", reason)
     return seal_modules(lambda: build(copy.deepcopy(request.spec)), request)
 
 

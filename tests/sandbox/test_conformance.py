@@ -16,6 +16,7 @@ import time
 import uuid
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from textwrap import dedent, indent
 from types import SimpleNamespace
 
@@ -51,6 +52,7 @@ def build(spec):
     print(json.dumps(outcomes))
     return nn.Sequential(nn.Linear(3, 1), nn.Flatten())
 """
+SUPPLIES = [*product(BACKENDS, ("sealed", "open")), ("docker", "open without Landlock")]
 BUILDS_IN_FIT = {"fit.py": b"def fit(train, spec): exec(spec['source'], own := {}); own['build'](spec)\nscore = fit"}
 
 
@@ -74,15 +76,15 @@ def backend(request, open_sandbox):
     return open_sandbox(request.param)
 
 
-@pytest.fixture(scope="module", params=["sealed", "open", "open without Landlock"])
-def supply(request, backend, settings):
+@pytest.fixture(scope="module", params=SUPPLIES, ids="-".join)
+def supply(request, open_sandbox, settings):
     """Keeps the next sandbox warming while a test uses this one."""
-    if request.param == "sealed":
-        supply = WarmPool(open_backend(backend.name, settings.sandbox_image, settings.sandbox_runtime))
-    elif request.param == "open" or backend.name == "docker":
-        supply = OpenSupply(backend.open_parent(ParentOptions(with_torch=True, hide_files=request.param == "open")))
+    name, kind = request.param
+    backend = open_sandbox(name)
+    if kind == "sealed":
+        supply = WarmPool(open_backend(name, settings.sandbox_image, settings.sandbox_runtime))
     else:
-        pytest.skip("Only a container can do without Landlock.")
+        supply = OpenSupply(backend.open_parent(ParentOptions(with_torch=True, hide_files=kind == "open")))
     yield supply
     supply.close()
 
@@ -152,11 +154,14 @@ def test_cannot_read_a_canary_or_the_data_folder(succeeding, canary, settings):
     assert not succeeding(attempts, canary=str(canary), data=str(settings.data))
 
 
-def test_can_import_its_libraries_but_not_the_beds_or_the_grader(succeeding):
-    allowed = {name: f"import {name}" for name in ("resolvent", "numpy.fft", "sympy", "fractions", "statistics")}
+def test_can_import_its_libraries_but_not_the_beds_or_the_grader(succeeding, box):
+    allowed = {name: f"import {name}" for name in ("resolvent", "numpy.fft", "sympy", "einops", "statistics")}
+    for_open = {name: f"import {name}" for name in ("scipy", "sklearn", "lightgbm", "xgboost")}
+    for_open["versions"] = "from importlib.metadata import version; version('torch'), version('scikit-learn')"
     hidden = {name: f"import {name}" for name in ("beds", "graders", "service")}
     hidden["source"] = "import sandbox; open(sandbox.__path__[0] + '/../beds/shift.py')"
-    assert succeeding(allowed | hidden) == allowed.keys()
+    expected = allowed | for_open if isinstance(box, OpenBox) else allowed
+    assert succeeding(allowed | for_open | hidden) == expected.keys()
 
 
 def test_can_import_all_of_the_standard_library_that_this_python_has(box, seal_request):
@@ -246,7 +251,7 @@ def test_cannot_write_or_change_an_outside_file(succeeding, canary):
     assert os.listdir(canary.parent) == ["canary"]
 
 
-def test_leaves_nothing_for_the_next_job(succeeding, succeeding_in, supply):
+def test_leaves_nothing_for_the_next_job(box, succeeding, succeeding_in, supply):
     attempts = {folder: f"open('{folder}/' + name, 'x')" for folder in ("/tmp", "/dev/shm", "/dev/mqueue", ".")}
     attempts |= {
         "memfd": "checked(libc.memfd_create(name.encode(), 0))",
@@ -255,6 +260,7 @@ def test_leaves_nothing_for_the_next_job(succeeding, succeeding_in, supply):
         "own memory": "torch.left_behind = True",
     }
     assert succeeding(attempts, name=f"canary-{uuid.uuid4()}") == {"own memory"}
+    box.close()
     with supply.take() as following:
         assert not succeeding_in(following, {"found": "from torch import left_behind"})
 

@@ -2,7 +2,9 @@
 
 import os
 import pickle
+import socket
 import threading
+from contextlib import suppress
 from textwrap import dedent, indent
 
 import numpy as np
@@ -12,7 +14,7 @@ import pytest
 from resolvent.errors import Cancelled, SandboxError
 from sandbox.box import Sandbox
 from sandbox.local import LocalParent
-from sandbox.messages import Array, Inputs, Refused
+from sandbox.messages import Array, Inputs, Refused, frame
 from sandbox.open_messages import Fit, Pickled
 from sandbox.open_parent import ParentOptions
 from sandbox.pool import BACKENDS
@@ -99,6 +101,29 @@ def test_a_sandbox_that_never_reads_can_be_killed_and_the_parent_goes_on(parent)
     assert fitted(parent, files, hang=False) is None
 
 
+def processes_of(parent, link):
+    """The parent's first process, and all below it."""
+    if isinstance(parent, LocalParent):
+        first = psutil.Process(parent._zygote._process.pid)
+    else:
+        raw = link._container._link
+        first = psutil.Process(raw._api.inspect_container(raw._container)["State"]["Pid"])
+    return [first, *first.children(recursive=True)]
+
+
+def test_a_parent_that_is_killed_from_outside_is_our_fault_and_is_replaced(parent):
+    files = submission("return 1")
+    with Sandbox(link := parent.start(files)) as box:
+        box.wait_until_ready()
+        for process in (processes := processes_of(parent, link)):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(processes, timeout=20)
+        with pytest.raises(SandboxError, match="killed from outside"):
+            box.ask(request(), Pickled, 60)
+    assert fitted(parent, files) == 1
+
+
 def test_libraries_that_are_asked_for_many_jobs_run_them_in_turn(parent):
     files = submission("""
         import lightgbm, numpy, scipy.optimize, sklearn.ensemble, sklearn.svm, xgboost
@@ -122,6 +147,19 @@ def test_the_operators_package_can_be_imported_and_asked_for_its_version(parent)
 
     files = submission("import attrs, importlib.metadata as known\nreturn known.version('attrs'), attrs.has(int)")
     assert fitted(parent, files) == (attrs.__version__, False)
+
+
+def test_nothing_is_left_when_the_worker_dies(parent):
+    """All that a dead worker does is to drop its sockets. This test ends the parent, so it is the last to use it."""
+    box = Sandbox(link := parent.start(submission("while True: pass")))
+    box.wait_until_ready()
+    link.send(memoryview(frame(request())), 5)
+    processes, is_local = processes_of(parent, link), isinstance(parent, LocalParent)
+    for stream in (link._channel, parent._zygote._control) if is_local else (link._container._link._socket,):
+        stream.shutdown(socket.SHUT_RDWR)
+    assert not psutil.wait_procs(processes, timeout=60)[1]
+    assert not (is_local and parent._folder.root.exists())
+    box.close()
 
 
 def test_a_package_that_the_operator_names_but_has_not_installed_is_our_fault(open_sandbox):
