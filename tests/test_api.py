@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ import daedalus
 from beds.picks import picked
 from beds.reports import format_interval
 from beds.shift import Shift
+from cheats.runs_bed import RunsShift
 from resolvent import DeepSets, Pointwise
 from resolvent.errors import DaedalusError
 
@@ -64,6 +66,14 @@ def test_a_function_is_graded_with_its_params_and_gives_its_trained_module():
     assert picked(scores, exam.expected, None).mean() == pytest.approx(verdict.score.seeds[0], abs=0.005)
     assert format_interval(verdict.score.gain, "+") in str(verdict)
     assert json.loads(verdict.to_json())["outcome"] == "admissible"
+
+
+def test_an_open_submission_is_graded_by_its_path_and_gives_its_model():
+    verdict = daedalus.grade(EXAMPLES / "open" / "scipy_choice_model", RunsShift())
+    assert verdict.score.gain.low > 0
+    assert pickle.loads(verdict.pickled_model()).shape == (9,)
+    with pytest.raises(daedalus.UsageError, match="pickled_model"):
+        verdict.load_module()
 
 
 def test_a_faulty_ranker_gives_a_verdict_with_no_module(tmp_path):

@@ -20,15 +20,21 @@ def init(
         ),
     ] = None,
     task: Annotated[bool, Option("--task", help="Write a task, for trial and improve, and no submission.")] = False,
+    is_open: Annotated[
+        bool, Option("--open", help="Write an open submission, which fits boosted trees with its own code.")
+    ] = False,
     bed: Annotated[str | None, Option(help="The bed to name in the submission's manifest. Default: shift.")] = None,
     data: DataFolder = None,
 ) -> None:
     """Write a small, working submission or task to start from. No file is overwritten."""
     from service.cli.terminal import lines, show
 
-    if task and bed is not None:
-        raise CommandError(ExitStatus.WRONG_CALL, "A task has no bed. Leave out --bed or --task.")
-    show(lines(_write_task(folder or Path()) if task else _write_submission(folder or Path("my-ranker"), bed, data)))
+    if task and (bed is not None or is_open):
+        raise CommandError(ExitStatus.WRONG_CALL, "--bed and --open are for a submission. Leave them out, or --task.")
+    if task:
+        show(lines(_write_task(folder or Path())))
+    else:
+        show(lines(_write_submission(folder or Path("my-ranker"), bed, data, is_open)))
 
 
 def _write_task(path: Path) -> str:
@@ -41,12 +47,15 @@ def _write_task(path: Path) -> str:
     )
 
 
-def _write_submission(folder: Path, bed: str | None, data: Path | None) -> str:
+def _write_submission(folder: Path, bed: str | None, data: Path | None, is_open: bool) -> str:
     from graders.intake.manifest import Manifest
 
     name = folder.resolve().name.strip()[:100]
     manifest = Manifest(name=name if name and name.isprintable() else "my-ranker", claims=["permutation_equivariant"])
     fields = manifest.model_dump(include={"name", "bed", "claims", "description"})
+    if is_open:
+        del fields["claims"]
+        fields["kind"] = "open"
     if bed is not None:
         from beds.registry import find_bed
         from graders.settings import GraderSettings
@@ -55,7 +64,8 @@ def _write_submission(folder: Path, bed: str | None, data: Path | None) -> str:
         with exiting(ExitStatus.WRONG_CALL, UnknownBed):
             fields["bed"] = find_bed(bed, read_settings(GraderSettings, data=data).data).name
     text = json.dumps(fields, indent=2, ensure_ascii=False) + "\n"
-    _write_new({folder / "manifest.json": text.encode(), folder / "candidate.py": _template("candidate.py")})
+    source = _template("open_candidate.py" if is_open else "candidate.py")
+    _write_new({folder / "manifest.json": text.encode(), folder / "candidate.py": source})
     where = shlex.quote(str(folder))
     next_steps = f"Edit candidate.py, then:\n  daedalus check {where}\n  daedalus grade {where}"
     return f"Wrote manifest.json and candidate.py in {where}. {next_steps}"

@@ -21,6 +21,7 @@ from tests.service.rigs import Daemon, Redis, eventually, free_port, missing
 from tests.service.samples import archive
 
 DEEPSETS = Path(__file__).parents[2] / "examples" / "deepsets"
+OPEN_STARTER = Path(__file__).parents[2] / "service" / "cli" / "template" / "open_candidate.py"
 NO_IMAGE = {"sandbox": "docker", "sandbox_image": "daedalus-no-such-image"}
 
 
@@ -87,6 +88,12 @@ def test_a_logged_bed_reaches_a_running_worker_through_the_database_and_is_guard
     eventually(lambda: client.leaderboard("mine").reference)
     for path in (f"/verdict/{first}", f"/verdict/{second}", "/leaderboard/mine", "/beds"):
         assert "hindsight best" in httpx.get(client.url + path, headers={"accept": "text/html"}).text
+
+    trees = client.wait(client.submit(archive("trees", OPEN_STARTER.read_text(), kind="open"), "mine").id)
+    assert trees.ladder.before == pytest.approx(climbed.score.floor), trees.reason  # its board has its own Ladder
+    assert [(entry.id, entry.parameters) for entry in client.leaderboard("mine").open] == [(trees.id, None)]
+    for path, words in ((f"/verdict/{trees.id}", "an open submission"), ("/leaderboard/mine", "Open submissions")):
+        assert words in httpx.get(client.url + path, headers={"accept": "text/html"}).text
 
     assert list(data.glob("cache/mine-episodes-*"))
     logged_beds.remove_bed(elsewhere, "mine")

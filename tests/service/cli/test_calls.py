@@ -85,6 +85,14 @@ def test_init_writes_a_candidate_named_after_its_folder(daedalus, tmp_path):
     assert "daedalus grade 'deep/größer net'" in ended.out
 
 
+def test_init_writes_an_open_submission(daedalus, tmp_path):
+    assert daedalus("init", "trees", "--open").status == 0
+    source = load_source(tmp_path / "trees")
+    assert source.manifest.is_open
+    assert b"def fit(train" in source.sources["candidate.py"]
+    assert daedalus("init", "--open", "--task").status == 2
+
+
 def test_init_overwrites_nothing(daedalus, tmp_path):
     (tmp_path / "candidate.py").write_text("mine")
     assert daedalus("init", ".").status == 2
