@@ -3,7 +3,8 @@
 import os
 import shutil
 import sys
-from functools import partial
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 
 import msgspec
@@ -33,11 +34,18 @@ def main(options: ParentOptions, root: str) -> None:
 
     serve = load_program(warm_up)
 
-    def run(folder: bytes) -> None:
+    def run(folder: Path) -> None:
         os.chdir(folder)
-        serve(partial(landlock.restrict_files, libraries, Path.cwd()) if options.hide_files else lambda: None)
+        serve(landlock.restrict_files if options.hide_files else lambda: None)
 
-    fork_on_request(run)
+    @lru_cache(maxsize=1)  # the rules stand until another submission's folder is named
+    def prepare(message: bytes) -> Callable[[], None]:
+        folder = Path(os.fsdecode(message))
+        if options.hide_files:
+            landlock.prepare_rules(libraries, folder)
+        return partial(run, folder)
+
+    fork_on_request(prepare)
     shutil.rmtree(root, ignore_errors=True)  # the host has died, and cannot
 
 

@@ -17,29 +17,35 @@ def main() -> None:
     serve = load_program()
     landlock.load_system_libraries()
     libraries = landlock.find_libraries()
+    landlock.prepare_rules(libraries)
 
     def restrict() -> None:
         landlock.restrict_imports(libraries)
-        landlock.restrict_files(libraries)
+        landlock.restrict_files()
 
-    fork_on_request(lambda message: serve(restrict))
+    fork_on_request(lambda message: partial(serve, restrict))
 
 
-def fork_on_request(run: Callable[[bytes], None]) -> None:
-    """For each message on standard input, call `run` with it in a new, supervised process. Return when input ends."""
+def fork_on_request(prepare: Callable[[bytes], Callable[[], None]]) -> None:
+    """For each message on standard input, run what `prepare` returns for it in a new, supervised process.
+
+    Return when the input ends.
+    """
     control = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the supervisors
     while True:
         message, streams, _, _ = socket.recv_fds(control, LONGEST_MESSAGE, 2)
         if not streams:
             return
+        program = prepare(message)
         if os.fork() == 0:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             channel, log = streams
             for source, target in ((channel, 0), (channel, 1), (log, 2)):
                 os.dup2(source, target)
-            os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-            supervise(partial(run, message))
+            os.closerange(3, landlock.RULESET)
+            os.closerange(landlock.RULESET + 1, os.sysconf("SC_OPEN_MAX"))
+            supervise(program)
         for stream in streams:
             os.close(stream)
 
