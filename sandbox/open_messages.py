@@ -24,6 +24,7 @@ class Fit(Message, frozen=True):
     spec: dict[str, Any]
     inputs: Inputs
     values: Array
+    group: list[int] | None = None  # None if the episodes are independent
 
 
 class Pickled(Message, frozen=True):

@@ -55,8 +55,9 @@ class OpenTrainer(Trainer):
 
     def _fit(self, seed: int, usage: Usage) -> bytes:
         training = self.context.training
-        values = Array.of(training.episodes.expected)
-        request = Fit(self.submission.entry, seed, self._spec(seed), training.features.inputs, values)
+        values, group = Array.of(training.episodes.expected), training.episodes.group
+        groups = None if group is None else group.tolist()
+        request = Fit(self.submission.entry, seed, self._spec(seed), training.features.inputs, values, groups)
         model = self._sandboxes.ask(request, Pickled, self.context.limits.run_seconds, usage).model
         if len(model) > MAX_MODEL_BYTES:
             raise rejection("model_too_large", f"The model is over the limit of {MAX_MODEL_BYTES >> 20} MiB.")
@@ -65,6 +66,5 @@ class OpenTrainer(Trainer):
     def _spec(self, seed: int) -> dict[str, Any]:
         bed = self.context.bed
         recipe = asdict(bed.terms.recipe)
-        del recipe["learning_rates"]
         recipe["learning_rate"] = self.submission.manifest.learning_rate or recipe["learning_rate"]
         return spec_for(self.submission, bed) | {"seed": seed, "objective": bed.objective, "recipe": recipe}

@@ -29,7 +29,7 @@ REMEDIES = {
     "travel in the archive: `pip install --no-deps --target . NAME` in the submission's folder.",
     r"fit\(\) (takes|missing)": "Define it as `def fit(train, spec):`.",
     r"score\(\) (takes|missing)": "Define it as `def score(model, features, mask):`.",
-    "SimpleNamespace": "`train` has the arrays train.features, train.values and train.mask.",
+    "SimpleNamespace": "`train` has the arrays train.features, train.values, train.mask and train.group.",
     "[Pp]ickle": "fit must return something that pickles, so leave out open files, locks and generators.",
     "temporary directory": "A sandbox cannot write files, so keep the data in memory, for example in io.BytesIO.",
     "NVIDIA|CUDA": 'Grading is on a CPU, so remove .cuda() and device="cuda", and load with map_location="cpu".',
@@ -78,15 +78,16 @@ def _import_entry(folder: Path, entry: str) -> ModuleType:
 
 def _fit(entry: ModuleType, request: Fit, blame: Blame) -> Pickled:
     features, mask = _arrays(request.inputs)
-    values = np.require(request.values.read(), requirements="AW")
+    values = np.require(request.values.read(), requirements=["A", "W"])
     # Test episodes list their candidates in a random order, so a model must not learn from their position here.
     rng = np.random.default_rng(request.seed)
     for rows in _chunks(mask):
         shown = np.arange(len(mask[rows]))[:, None], rng.random(mask[rows].shape).argsort(1)
         for array in (features, values, mask):
             array[rows] = array[rows][shown]
+    group = np.arange(len(mask)) if request.group is None else np.array(request.group)
     with blamed("isolation", "fit", blame):
-        model = entry.fit(SimpleNamespace(features=features, values=values, mask=mask), request.spec)
+        model = entry.fit(SimpleNamespace(features=features, values=values, mask=mask, group=group), request.spec)
     with blamed("isolation", "Pickling the model", blame):
         pickled = cloudpickle.dumps(model)
     if len(pickled) > MAX_MODEL_BYTES:
@@ -118,7 +119,7 @@ def _predict(entry: ModuleType, request: Predict, blame: Blame) -> Predicted:
 
 
 def _arrays(inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
-    features = np.require(inputs.features.read(), requirements="AW")
+    features = np.require(inputs.features.read(), requirements=["A", "W"])
     return features, inputs.mask.read().copy() if inputs.mask else np.ones(features.shape[:2], bool)
 
 

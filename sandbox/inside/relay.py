@@ -64,7 +64,8 @@ def _serve(link: LocalLink, inbox: Inbox) -> None:
 
 def _feed(link: LocalLink, inbox: Inbox) -> None:
     with suppress(OSError):  # the sandbox has gone
-        for unsent in map(memoryview, iter(inbox.get, None)):
+        for data in iter(inbox.get, None):
+            unsent = memoryview(data)
             while unsent:
                 with suppress(TimeoutError):
                     unsent = unsent[link.send(unsent, WAIT_SECONDS) :]

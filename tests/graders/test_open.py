@@ -78,6 +78,7 @@ def test_fit_is_given_the_training_set_in_a_random_order_and_its_model_and_outpu
     for name, array in (("features", expected.features), ("values", expected.expected), ("mask", expected.mask)):
         assert not np.array_equal(train[name], array)
         assert np.array_equal(np.sort(train[name], 1), np.sort(array, 1))
+    assert len(set(train["group"])) == len(train["mask"])
     assert (train["features"][~train["mask"]] == 0).all()
     assert (spec["seed"], spec["params"]) == (result.build.seeds[0], {"depth": 3})
     assert (result.verdict.kind, result.verdict.log) == ("open", "fitting\n")

@@ -25,5 +25,5 @@ def fit(train: Any, spec: dict[str, Any]) -> lightgbm.LGBMRegressor:
 def score(model: lightgbm.LGBMRegressor, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Return scores [B, K], higher is better. Those of padding are ignored."""
     scores = np.zeros(mask.shape)
-    scores[mask] = model.booster_.predict(describe(features, mask))
+    scores[mask] = np.asarray(model.predict(describe(features, mask)))
     return scores
