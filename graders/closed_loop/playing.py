@@ -78,10 +78,10 @@ def start_worker(parent: int, setting: str) -> None:
 
     def watch() -> None:
         while os.getppid() == parent:
-            time.sleep(1)
+            time.sleep(0.05)
         os._exit(1)
 
-    if os.getppid() == parent:  # not so behind the launcher of a virtual environment on Windows
+    if os.name == "posix":  # on Windows, a process keeps the id of a parent that has died
         threading.Thread(target=watch, daemon=True).start()
 
 

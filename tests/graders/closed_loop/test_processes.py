@@ -1,6 +1,7 @@
 """Playing in several processes, and resuming a stopped run."""
 
 import os
+import subprocess
 import sys
 import threading
 from collections import Counter
@@ -75,6 +76,12 @@ def test_a_workers_failure_gives_the_seed_and_cause(fault, message):
 
     with pytest.raises(TaskError, match=message):
         trial(task, jobs=2, timeout=2)
+
+
+def test_a_worker_whose_parent_is_gone_exits():
+    code = "from graders.closed_loop.playing import start_worker, time; start_worker(-1, ''); time.sleep(60)"
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True)
+    assert (ended.returncode, ended.stderr) == (1, b"")
 
 
 def test_a_task_that_cannot_be_pickled_is_told_what_to_do():
