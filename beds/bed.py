@@ -19,6 +19,7 @@ from resolvent.objectives import ObjectiveName
 Floats = NDArray[np.float32]
 
 REFERENCES = Path(__file__).parent / "references"
+BOOSTED_TREES = "boosted-trees"  # the one reference that has no folder, as LightGBM fits it
 SHARED_CODE = ("fitting.py", "kernels.py", "ordering.py", "sampling.py")  # that simulated beds draw episodes with
 
 
@@ -64,7 +65,7 @@ class Terms:
     test_episodes: int
     floor_margin: float
     pool_margin: float
-    pool: tuple[str, ...]  # folders of beds/references, or absolute paths
+    pool: tuple[str, ...]  # folders of beds/references, absolute paths, or BOOSTED_TREES
 
     @property
     def identity(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from beds.bed import Episodes, Exam, Floats, Recipe, Terms
+from beds.bed import BOOSTED_TREES, Episodes, Exam, Floats, Recipe, Terms
 from beds.logs.audit import audit, refuse_copies
 from beds.logs.baseline import baseline_notes
 from beds.logs.bed_file import Card, content_digest, decode, encode, feature_names, record_digest
@@ -159,7 +159,7 @@ def _terms(training: Episodes, exam: Exam, objective: Outcome, budget: int | Non
         test_episodes=len(exam.features),
         floor_margin=margin,
         pool_margin=margin / 10,
-        pool=("linear", "anchored", "deepsets"),
+        pool=("linear", "anchored", "deepsets", BOOSTED_TREES),
     )
 
 

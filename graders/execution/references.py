@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
+import safetensors.numpy
 
-from beds.bed import REFERENCES
+from beds.bed import BOOSTED_TREES, REFERENCES
 from graders.execution.executor import SandboxExecutor
 from graders.execution.presentation import Presentation
 from graders.execution.sealed_trainer import GraphRankers, SealedTrainer
 from graders.intake.source import RankerSource, load_source
 from graders.limits import Limits
+from resolvent._source import source_digest
 from resolvent.errors import Rejection, SandboxError, WorkStopped
+from resolvent.trees import Trees
 from sandbox.box import Sandbox
 from sandbox.environment import inside_digest
 from sandbox.messages import Model, Refused, Scored
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 
 CONTROL = "pointwise"
 
-References = dict[str, list[Model]]
+References = dict[str, list[Model] | Trees]
 
 
 def train_references(draw: "Draw", executor: SandboxExecutor) -> References:
@@ -44,13 +47,31 @@ def train_references(draw: "Draw", executor: SandboxExecutor) -> References:
         assert isinstance(rankers, GraphRankers)
         return msgspec.msgpack.encode(rankers.models)
 
-    references = {}
+    references: References = {}
     for folder in dict.fromkeys(REFERENCES / entry for entry in (CONTROL, *bed.terms.pool)):  # or an absolute path
+        if folder == REFERENCES / BOOSTED_TREES:
+            references[BOOSTED_TREES] = _boosted_trees(draw)
+            continue
         name, member = folder.name, load_source(folder)
         key = (bed.cache_key, member.digest, inside_digest(), limits.seeds, limits.longer)
         file = cache.file(f"{bed.family} reference {name}", key, partial(fit, name, member))
         references[name] = msgspec.msgpack.decode(file.read_bytes(), type=list[Model])
     return references
+
+
+def _boosted_trees(draw: "Draw") -> Trees:
+    """Fit the trees in this process, since no submission's code is involved, or read them from the cache."""
+    context = draw.context
+
+    def fit() -> bytes:
+        from beds.learning.reference import fit_reference
+
+        return safetensors.numpy.save(vars(fit_reference(context.training.episodes, context.training.held_back)))
+
+    code = source_digest(sorted((REFERENCES.parent / "learning").glob("*.py")))
+    key = (context.bed.cache_key, code, inside_digest())
+    file = context.cache.file(f"{context.bed.family} reference {BOOSTED_TREES}", key, fit)
+    return Trees(**safetensors.numpy.load(file.read_bytes()))
 
 
 class ReferenceScorer:
@@ -77,7 +98,9 @@ class ReferenceScorer:
             self._box.close()
             self._box = None
 
-    def _score(self, models: list[Model], listing: Presentation) -> np.ndarray:
+    def _score(self, models: list[Model] | Trees, listing: Presentation) -> np.ndarray:
+        if isinstance(models, Trees):
+            return models(listing.features, listing.real())[None]
         if self._box is None or not self._box.is_alive():
             self.close()
             self._box = self._pool.take()

@@ -40,3 +40,12 @@ def test_padding_groups_and_odd_scales_do_not_stop_a_ranker_that_standardises(gr
     assert (verdict.outcome, verdict.pool.members[0].name) == ("admissible", "anchored"), verdict.reason
     assert verdict.score.closure > 0.6
     assert [stage.name for stage in verdict.stages if stage.skipped] == ["ceiling", "report"]
+
+
+def test_boosted_trees_lead_the_pool_where_the_outcome_is_a_step(grade_on):
+    rng = np.random.default_rng(0)
+    features, base = rng.normal(size=(500, 8, 12)), rng.normal(size=(500, 8))
+    cost = 0.3 * base + (np.sin(5 * features[..., :2]) > 0).sum(2) + 0.2 * rng.normal(size=base.shape)
+    verdict = grade_on({"features": features, "base_scores": base, "cost": cost})("beds/references/anchored")
+    best = verdict.pool.members[0]
+    assert (best.name, best.gain.high < 0) == ("boosted-trees", True)
