@@ -71,9 +71,11 @@ def boost(x: Floats, values: Floats, mask: Flags, held: Flags, kind: str = "tree
     """
     lightgbm, sides = import_lightgbm(), [mask & ~held[:, None], mask & held[:, None]]
     shown = with_set_features(x, mask) if kind == "set trees" else x
-    options = TREES | QUIET | {"seed": seed, "bagging_fraction": 0.7, "bagging_freq": 1}
+    settings: dict[str, Any] = TREES | QUIET | {"seed": seed}
+    options = settings | {"bagging_fraction": 0.7, "bagging_freq": 1}
     options |= {"feature_fraction": float(np.clip(6 / shown.shape[2] ** 0.5, 0.15, 0.8))}
-    slope, measure, labels = 0.0, None, [None, None]
+    labels: list[np.ndarray | None] = [None, None]
+    slope, measure = 0.0, None
     if kind == "lambdamart":
         options |= {"objective": "lambdarank", "eval_at": [10], "label_gain": list(range(GRADES))}
         labels = [_grades(values, mask)[side] for side in sides]
@@ -83,7 +85,6 @@ def boost(x: Floats, values: Floats, mask: Flags, held: Flags, kind: str = "tree
         fitting, stopping = (WithinEpisodes.of((target - slope * base)[side], side.nonzero()[0]) for side in sides)
         options |= {"objective": fitting.gradient, "metric": "None", "lambda_l2": 10}
         measure = stopping.value
-    settings = TREES | QUIET | {"seed": seed}
     training = lightgbm.Dataset(shown[sides[0]], labels[0], group=mask[~held].sum(1), params=settings).construct()
     trees = []
     if any(training.feature_num_bin(column) for column in range(shown.shape[2])):  # else LightGBM refuses to start

@@ -15,7 +15,8 @@ def fit_reference(episodes: Episodes, held: Flags) -> Trees:
     rows, order = random_candidates(mask, MOST_CANDIDATES, rng)
     most = max(MOST_NUMBERS // (order.shape[1] * episodes.features.shape[2]), 100)
     kept = np.sort(rng.permutation(len(rows))[:most])
-    x, values, mask = (each[rows[kept], order[kept]] for each in (episodes.features, episodes.expected, mask))
+    some = rows[kept], order[kept]
+    x, values, mask = episodes.features[some], episodes.expected[some], mask[some]
     if (held := held[kept]).all() or not held.any():  # the sample missed one side
         held = np.arange(len(kept)) % 6 == 0
     tried = (boost(x, values, mask, held, kind) for kind in ("trees", "lambdamart"))

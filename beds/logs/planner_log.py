@@ -212,7 +212,8 @@ def _by_size(arrays: Arrays, whole: Log) -> Iterator[tuple[Rows, Log]]:
 def _select(log: Log, rows: NDArray[np.bool_] | slice) -> Log:
     parts: dict[str, Any] = {each.name: getattr(log, each.name) for each in fields(log)}
     parts |= {name: part[rows] for name, part in parts.items() if isinstance(part, np.ndarray)}
-    return Log(**parts | {"scores": {name: each[rows] for name, each in log.scores.items()}})
+    parts["scores"] = {name: each[rows] for name, each in log.scores.items()}
+    return Log(**parts)
 
 
 def _renumbered(group: Rows) -> Rows:
