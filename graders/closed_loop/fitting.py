@@ -17,9 +17,9 @@ MEMBERS, WIDTHS = 4, (32, 32, 32)
 BATCH, LEARNING_RATE, WARM_UP = 128, 1e-2, 20
 ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "weight_decay": 0.01}
 ADAMW |= {"fused": True, "amsgrad": False, "maximize": False}
-SWEEPS = 4  # how often in one fit the targets are worked out again from the value
+SWEEPS = 8  # how often in one fit the targets are worked out again from the value
 LEAST_LAMBDA, LOOK_AHEAD = 0.3, 0.25  # a target rests on about this share of an episode, and on the value after that
-HUBER_WIDTH = 0.5  # errors beyond so many standard deviations count linearly
+HUBER_WIDTH = 0.2  # errors beyond so many standard deviations count linearly
 
 
 class ValueLearner:
@@ -40,7 +40,8 @@ class ValueLearner:
         states = self._whitening(visits.states)
         inputs, rows = visits.examples(states, self._whitening(visits.planned))
         to_come = (visits.to_come - self._mean) / self._unit
-        steps = int(np.clip(4 * math.sqrt(len(rows)), 200, 2000)) // SWEEPS
+        # A long episode needs more steps, as one decision is a smaller part of its cost.
+        steps = int(np.clip(3 * math.sqrt(len(rows) * min(visits.lengths.mean(), 16)), 200, 2400)) // SWEEPS
         weights = [each for layer in self._layers for each in layer]
         # The functional AdamW is used since torch's optimiser classes import the compiler, which takes seconds.
         means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))

@@ -118,6 +118,14 @@ def test_the_weight_climbs_to_the_best_rung_though_it_starts_far_off():
     assert search.best == -4
 
 
+def test_the_weight_recovers_from_an_early_value_that_did_great_harm():
+    search = WeightSearch()
+    search.update({rung: np.full(5, 100.0 * rung) for rung in search.rungs()})
+    for _ in range(3):
+        search.update({rung: np.full(5, -0.1 * rung) for rung in search.rungs()})
+    assert search.best >= 3
+
+
 def test_what_cannot_be_learned_from_is_refused_at_once():
     def blind(seed, reranker):
         return {"cost": reranker.costs(np.eye(2), np.ones(2))[0]}
