@@ -51,6 +51,7 @@ class OpenRankers:
     draw: "Draw"
 
     def start_scoring(self, presentation: Presentation) -> WaitForScores:
+        """See `Rankers`. Each call starts one sandbox for each seed and batch, and keeps none for the next call."""
         wait = self._start(presentation)
 
         def wait_without_telling() -> np.ndarray:

@@ -24,6 +24,8 @@ class Usage:
 
 
 class OpenSandboxes:
+    """Starts sandboxes that hold `files`, and keeps track of them so that they can be killed."""
+
     def __init__(self, parent: OpenParent, files: Files) -> None:
         self._parent, self._files = parent, files
         self._boxes: set[Sandbox] = set()

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class OpenTrainer(Trainer):
+    """Only the executor's threads are used, since its own sandboxes are for graphs."""
+
     def __init__(self, submission: RankerSource, draw: "Draw", executor: SandboxExecutor) -> None:
         super().__init__(submission, draw, executor)
         self._draw, self._sandboxes = draw, self.context.open_sandboxes(submission.sources)

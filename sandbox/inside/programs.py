@@ -1,4 +1,4 @@
-"""A sandbox runs one of two programs, once: `seal` if that is the first request, and otherwise `fit`."""
+"""A sealed submission's sandbox runs one program: `seal` if that is the first request, and otherwise `fit`."""
 
 import warnings
 from collections.abc import Callable
