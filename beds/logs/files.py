@@ -178,8 +178,10 @@ def _open_hdf5(file: Path, stack: ExitStack) -> Stored:
 
 
 def _open_parquet(file: Path, stack: ExitStack) -> Stored:
+    from pyarrow import default_memory_pool
     from pyarrow.parquet import ParquetFile
 
+    stack.callback(default_memory_pool().release_unused)  # or it keeps the columns' memory once they are rows
     table = stack.enter_context(ParquetFile(file))
     sizes, about = dict.fromkeys(_distinct(table.schema_arrow.names), 0), table.metadata
     for group in map(about.row_group, range(about.num_row_groups)):

@@ -22,32 +22,35 @@ ENDPOINTS = ("predicted", "realised", "realized")
 def read_source(source: Source, columns: Columns) -> Arrays:
     """Return the arrays of `source` by role. `columns` names those not called after their role. Raises `BadLog`."""
     with ExitStack() as stack:
-        stored = _open(source, stack)
-        roles = assign_roles(stored.sizes, columns, stored.is_table)
-        label = next((role for role in (*OUTCOMES, "realised", "realized") if role in roles), None)
-        if label is None and (stored.is_table or not roles.keys() & AXES.keys()):
-            raise BadLog(
-                f"There is no label among {listed(stored.sizes, 30)}. Say which is the `cost`, `reward`, `relevance` "
-                "or `success`, as in --column cost=NAME, or cost='NAME' in Python."
-            )
-        given = _read(stored, {role: names for role, names in roles.items() if role != "episode"})
-        first = given[roles[label][0]] if label else None
-        is_flat = isinstance(first, np.ndarray) and first.ndim == (1 if label in OUTCOMES else 2)
-        if is_flat and "episode" in roles:
-            arrays = _from_rows(stored, roles, given)
-        elif is_flat and any(isinstance(each, list) or each.ndim > 2 for each in given.values()):
-            raise BadLog(f"`{label}` has no axis for the candidates. {ONLY_EXECUTED}")
-        elif is_flat:
-            raise BadLog(
-                f"The log has one row a candidate, and no `episode` among {listed(stored.sizes, 30)}. Say which column "
-                "tells decisions apart, as in --column episode=NAME, or episode='NAME' in Python."
-            )
-        else:
-            roles.pop("episode", None)
-            arrays = _from_episodes(given, roles)
-            if columns:
-                arrays = replace(arrays, notes=(describe(roles),))
-    return _in_our_terms(arrays)
+        return _in_our_terms(_read_roles(_open(source, stack), columns))
+
+
+def _read_roles(stored: Stored, columns: Columns) -> Arrays:
+    roles = assign_roles(stored.sizes, columns, stored.is_table)
+    label = next((role for role in (*OUTCOMES, "realised", "realized") if role in roles), None)
+    if label is None and (stored.is_table or not roles.keys() & AXES.keys()):
+        raise BadLog(
+            f"There is no label among {listed(stored.sizes, 30)}. Say which is the `cost`, `reward`, `relevance` "
+            "or `success`, as in --column cost=NAME, or cost='NAME' in Python."
+        )
+    given = _read(stored, {role: names for role, names in roles.items() if role != "episode"})
+    first = given[roles[label][0]] if label else None
+    is_flat = isinstance(first, np.ndarray) and first.ndim == (1 if label in OUTCOMES else 2)
+    if is_flat and "episode" in roles:
+        arrays = _from_rows(stored, roles, given)
+    elif is_flat and any(isinstance(each, list) or each.ndim > 2 for each in given.values()):
+        raise BadLog(f"`{label}` has no axis for the candidates. {ONLY_EXECUTED}")
+    elif is_flat:
+        raise BadLog(
+            f"The log has one row a candidate, and no `episode` among {listed(stored.sizes, 30)}. Say which column "
+            "tells decisions apart, as in --column episode=NAME, or episode='NAME' in Python."
+        )
+    else:
+        roles.pop("episode", None)
+        arrays = _from_episodes(given, roles)
+        if columns:
+            arrays = replace(arrays, notes=(describe(roles),))
+    return arrays
 
 
 def _open(source: Source, stack: ExitStack) -> Stored:
