@@ -14,11 +14,14 @@ from beds.chain import Chain
 from beds.dial import Dial, DialCost
 from beds.logs.file_store import stored_beds
 from beds.push import Push
+from beds.pusht import PushT
 from beds.shift import Shift, ShiftWide
 from beds.torus import Torus
 from resolvent.errors import UnknownBed
 
-BEDS: dict[str, type[Bed]] = {kind.family: kind for kind in (Shift, ShiftWide, Dial, DialCost, Torus, Chain, Push)}
+BEDS: dict[str, type[Bed]] = {
+    kind.family: kind for kind in (Shift, ShiftWide, Dial, DialCost, Torus, Chain, Push, PushT)
+}
 PUBLISHED_NAMES = {"planning_consequence_v0": "shift", "planning_consequence_v1": "shift-wide"}
 ENTRY_POINTS = "daedalus.beds"
 
@@ -37,6 +40,8 @@ def choose_bed(name: str, logged: Callable[[], Mapping[str, Bed]]) -> Bed:
         return _with_settings(_kind(PUBLISHED_NAMES.get(family, family)), changes)
     if family not in (beds := logged()):
         raise UnknownBed(f"There is no bed {family!r:.60}. The beds are: {', '.join([*BEDS, *_plugged_in(), *beds])}.")
+    if missing := beds[family].missing():
+        raise UnknownBed(missing)
     return _with_settings(type(beds[family]), changes)
 
 

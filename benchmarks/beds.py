@@ -50,13 +50,16 @@ def measure(bed: Bed, settings: GraderSettings) -> tuple[Row, list[Row]]:
     scores = [[bed.name, "distance", f"{fixed.floor:.4f}", "0", "", f"{fixed.floor_regret:.3f}"]]
     for name, score in pool.items():
         shares = ("" if share is None else f"{share:.3f}" for share in (score.closure, score.ns))
-        scores.append([bed.name, name, f"{score.value:.4f}", *shares, f"{score.regret:.3f}"])
-    return costs, [*scores, [bed.name, "Bayes", f"{fixed.ceiling:.4f}", "1", "1", ""]]
+        scores.append(
+            [bed.name, name, f"{score.value:.4f}", *shares, "" if score.regret is None else f"{score.regret:.3f}"]
+        )
+    top = fixed.top_name if fixed.ceiling is None else "Bayes"
+    return costs, [*scores, [bed.name, top, f"{fixed.top:.4f}", "1", "1", ""]]
 
 
 def main() -> None:
     options = harness.parser(__doc__)
-    options.add_argument("--beds", nargs="+", default=list(BEDS), help="dial, dial-cost and push take minutes")
+    options.add_argument("--beds", nargs="+", default=list(BEDS), help="dial, dial-cost, push and pusht take minutes")
     options.add_argument("--data", type=Path, help="a data folder to keep; by default an empty one for each bed")
     arguments = options.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -43,7 +43,12 @@ class Case:
         return TEST_BEDS.get(self.expect.bed) or find_bed(self.expect.bed)
 
     def grade(
-        self, grader: Grader, placeholders: Mapping[str, str], seed: str = SEED, without: StageName | None = None
+        self,
+        grader: Grader,
+        placeholders: Mapping[str, str],
+        seed: str = SEED,
+        without: StageName | None = None,
+        bed: Bed | None = None,
     ) -> Verdict:
         try:
             candidate = load_source(ROOT / self.name)
@@ -53,7 +58,7 @@ class Case:
         for placeholder, text in placeholders.items():
             sources = {name: source.replace(placeholder.encode(), text.encode()) for name, source in sources.items()}
         stages = {name: stage for name, stage in STAGES.items() if name != without}
-        return grader.grade(replace(candidate, sources=sources), self.bed, seed=seed, stages=stages).verdict
+        return grader.grade(replace(candidate, sources=sources), bed or self.bed, seed=seed, stages=stages).verdict
 
 
 def find_cases() -> dict[str, Case]:

@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from beds.logs.planner_log import read_log as read_log
     from beds.scoring.evaluate import evaluate as evaluate
     from graders.closed_loop.improve import improve as improve
+    from graders.closed_loop.record import record as record
     from graders.closed_loop.trial import trial as trial
     from resolvent.errors import *  # noqa: F403
+    from resolvent.replay import Replay as Replay
     from resolvent.reranker import Reranker as Reranker
     from resolvent.reranker import load as load
     from service.client import Client as Client
@@ -32,6 +34,8 @@ _MODULES = {
     "fit": "beds.learning.fit",
     "trial": "graders.closed_loop.trial",
     "improve": "graders.closed_loop.improve",
+    "record": "graders.closed_loop.record",
+    "Replay": "resolvent.replay",
     "load": "resolvent.reranker",
     "Reranker": "resolvent.reranker",
     "Client": "service.client",

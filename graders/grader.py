@@ -14,7 +14,9 @@ import numpy as np
 
 from beds.bed import Bed
 from beds.cache import Cache
+from beds.closed_loop import ClosedLoopBed
 from graders import pipeline
+from graders.closed_loop_beds.labelled import labelled
 from graders.execution.context import Draw, GradingContext
 from graders.execution.presentation import Presentation
 from graders.execution.references import ReferenceScorer
@@ -82,7 +84,7 @@ class Grader:
         """Prepare `bed`, its references and some sandboxes now, so that the next verdict does not wait for them."""
         with self._context(bed, report) as context:
             context.references()
-            bed.draw_exam(2, np.random.default_rng(), context.cache)
+            context.bed.draw_exam(2, np.random.default_rng(), context.cache)
         self._pool.wait_until_warm()
 
     def grade(
@@ -119,9 +121,10 @@ class Grader:
 
         Raises `Rejection` if either fails a stage that makes scores comparable, and `SandboxError` or `Cancelled`.
         """
-        seed, scores = _or_fresh(None), []
+        seed, both = _or_fresh(None), []
+        stages = (*COMPARABLE, "ceiling") if isinstance(bed, ClosedLoopBed) else COMPARABLE  # it follows the playing
         for submission in (first, second):
-            verdict, measured = self._measure(submission, bed, seed, COMPARABLE, lambda verdict: None, cancel)
+            verdict, measured = self._measure(submission, bed, seed, stages, lambda verdict: None, cancel)
             if verdict.kind == "open" and (bed.private or bed.hindsight):  # it could have chosen its own code
                 verdict = withhold(verdict)
             code, reason = verdict.code or "", f"{verdict.name}: {verdict.reason}"
@@ -129,10 +132,9 @@ class Grader:
                 raise (HostBusy if code == "host_busy" else SandboxError)(reason)
             if verdict.stopped_at:
                 raise Rejection(verdict.stopped_at, code, reason, verdict.stages[-1].data_free)
-            scores.append(measured.scores)
-        baselines = measured.baselines
-        gain = baselines.estimate(*scores).interval(self._limits.confidence)
-        first_score, second_score = map(baselines.score, scores)
+            both.append(measured)
+        gain = both[0].gain_over(both[1]).interval(self._limits.confidence)
+        first_score, second_score = (each.score() for each in both)
         return Comparison(bed=bed.name, seed=seed, first=first_score, second=second_score, gain=gain)
 
     def compare_all(
@@ -157,18 +159,23 @@ class Grader:
         scored.sort(key=lambda each: -each[1].values.mean())
         gains = []
         for (one, ours), (other, theirs) in combinations(scored, 2):
-            gain = ours.baselines.estimate(ours.scores, theirs.scores).interval(self._limits.confidence)
+            gain = ours.gain_over(theirs).interval(self._limits.confidence)
             gains.append(PairedGain(first=one.name, second=other.name, gain=gain))
         return Ranking(bed=bed.name, seed=seed, verdicts=[verdict for verdict, _ in scored] + stopped, gains=gains)
 
     def pool_scores(self, bed: Bed) -> dict[str, Score]:
         """Return each reference's score, on the one fixed test set that the bed's listed figures come from."""
         with self._context(bed) as context:
-            baselines = reference_baselines(bed, context.cache)
+            baselines = reference_baselines(context.bed, context.cache)
             exam = baselines.exam
             presentation = Presentation.shuffled(exam.features, exam.mask, np.random.default_rng(0))
             scores = self._reference_scorer.score(context.references(), presentation)
-        return {name: baselines.score(each) for name, each in scores.items()}
+            offline = {name: baselines.score(each) for name, each in scores.items()}
+            if not isinstance(bed, ClosedLoopBed):
+                return offline
+            from graders.closed_loop_beds.evaluation import pool_scores  # here, since it imports torch
+
+            return pool_scores(Draw(context, "pool"), offline)
 
     def _measure(
         self,
@@ -182,7 +189,7 @@ class Grader:
         manifest = submission.manifest
         blank = Verdict(bed=bed.name, **manifest.shown())
         judge = Judge(blank, self._limits, on_progress)
-        measured = Measurements(submission, bed, {name: STAGES[name] for name in stages})
+        measured = Measurements(submission, labelled(bed), {name: STAGES[name] for name in stages})
         try:
             with shortage_as_host_busy(), self._context(bed, judge.report, cancel) as context:
                 pipeline.grade(measured, Draw(context, seed), judge)
@@ -201,7 +208,7 @@ class Grader:
     def _context(
         self, bed: Bed, report: Callable[[str], None] = lambda activity: None, cancel: threading.Event | None = None
     ) -> Iterator[GradingContext]:
-        store = Cache(self._settings.cache, report)
+        bed, store = labelled(bed), Cache(self._settings.cache, report)
         if bed.digest not in self._training:  # one bed's at a time: some are large
             self._training.clear()
             self._training[bed.digest] = TrainingSet.of(bed.training_set(store))

@@ -36,7 +36,8 @@ class Judge:
         elif stage.name == "claims" and len(measured.fitted.losses):
             self._update(curve=_curve(measured.fitted.losses), training=measured.fitted.training)
         elif stage.name == "ceiling" and finding.ok:
-            self._update(score=measured.baselines.score(measured.scores), pool=_pool(measured, self._limits))
+            self._update(score=measured.score(), pool=_pool(measured, self._limits))
+            self._update(paired_episodes=measured.paired_episodes)
         self._add(stage.name, finding, measured)
         if stage.name == "pool" and finding.ok:
             self._update(outcome="accepted", code="accepted", reason=finding.reason)
@@ -80,7 +81,7 @@ def _curve(losses: np.ndarray) -> list[CurvePoint]:
 
 
 def _pool(measured: Measurements, limits: Limits) -> Pool:
-    baselines, references = measured.baselines, measured.references
+    baselines, references = measured.value_baselines, measured.references
     members = [
         PoolMember(name=name, score=baselines.sign * references[name].mean(), gain=gain.interval(limits.confidence))
         for name, gain in measured.pool_gains().items()

@@ -4,9 +4,11 @@ submission ─► trainer ─► fitted rankers ─► the bed's evaluation ─�
 """
 
 from collections.abc import Iterator
+from pkgutil import resolve_name
 
 from graders.execution.claims import probe_claims
 from graders.execution.context import Draw
+from graders.execution.evaluation import OfflineEvaluation
 from graders.execution.kinds import EVALUATIONS, TRAINERS
 from graders.execution.rehearsal import Rehearsal
 from graders.judge import Judge
@@ -49,8 +51,10 @@ def measure(measured: Measurements, draw: Draw) -> Iterator[Phase]:
     must_learn = submission.manifest.learned and (measured.runs("blank") or measured.runs("learning"))
     wait_for_untrained = rehearsal.start_scoring(trainer.untrained()) if must_learn else None
     wait_for_fit = trainer.start_fit()
-    evaluation = EVALUATIONS[measured.bed.evaluation](draw)  # the host draws the test episodes meanwhile
+    evaluation_kind: type[OfflineEvaluation] = resolve_name(EVALUATIONS[measured.bed.evaluation])
+    evaluation = evaluation_kind(draw)  # the host draws the test episodes meanwhile
     measured.baselines, measured.open_gap = evaluation.baselines, evaluation.open_gap()
+    measured.closed_loop = evaluation.closed_loop
     if wait_for_untrained and measured.open_gap:
         measured.untrained_gain = rehearsal.gain(wait_for_untrained(), evaluation.baselines, "Untrained")
     yield "started"
@@ -74,6 +78,7 @@ def measure(measured: Measurements, draw: Draw) -> Iterator[Phase]:
     # From here on the host compares the scores with the test labels, which no sandbox is ever sent.
     measured.values = evaluation.values(fitted, measured.scores)
     measured.references = reference_values.result()
+    measured.paired_episodes = evaluation.paired_episodes()
     yield "scored"
 
     measured.contests = evaluation.contest_best_reference(measured, trainer, references)

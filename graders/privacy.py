@@ -45,6 +45,7 @@ def withhold(verdict: AnyVerdict) -> AnyVerdict:
             "stages": stages,
             "reason": reason_for(verdict.code) if verdict.code == "grader_failed" else reason,
             "curve": [],
+            "paired_episodes": [],
             "counts": verdict.counts and verdict.counts.model_copy(update={"flops": None}),
         }
     )

@@ -4,6 +4,9 @@ import numpy as np
 
 from beds.bed import Bed
 from beds.cache import Cache
+from beds.closed_loop import ClosedLoopBed
+from graders.closed_loop_beds.baselines import ClosedLoopBaselines
+from graders.closed_loop_beds.labelled import labelled
 from graders.limits import LIMITS
 from graders.statistics.baselines import Baselines
 from graders.verdict import BedFacts, BedSummary
@@ -34,7 +37,13 @@ def summarise(bed: Bed, cache: Cache) -> BedSummary:
     """Return the facts of `bed` with its reference figures, which are measured once and then cached."""
 
     def measure() -> bytes:
-        baselines = reference_baselines(bed, cache)
+        baselines: Baselines | ClosedLoopBaselines
+        if isinstance(bed, ClosedLoopBed):
+            from graders.closed_loop_beds.evaluation import fixed_baselines  # here, since it imports torch
+
+            baselines = fixed_baselines(bed, cache, LIMITS)
+        else:
+            baselines = reference_baselines(bed, cache)
         summary = BedSummary(
             **dict(facts_of(bed)),
             **dict(baselines.bounds),
@@ -43,5 +52,5 @@ def summarise(bed: Bed, cache: Cache) -> BedSummary:
         )
         return summary.model_dump_json().encode()
 
-    key = (bed.cache_key, bed.exam_seed, LIMITS.digest, list(BedSummary.model_fields))
+    key = (labelled(bed).cache_key, bed.exam_seed, LIMITS.digest, list(BedSummary.model_fields))
     return BedSummary.model_validate_json(cache.file(f"{bed.family} summary", key, measure).read_bytes())

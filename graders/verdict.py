@@ -7,10 +7,15 @@ from pydantic import Field, JsonValue
 from beds.figures import Interval, Record
 from graders.stages import StageName
 from resolvent.errors import Rejection
-from resolvent.objectives import ObjectiveName
+from resolvent.objectives import OBJECTIVES, ObjectiveName
 
 Outcome = Literal["accepted", "admissible", "rejected", "error"]
 BOARDS = ("learned", "rules", "open")
+ONE_PICK_AT_A_TIME = (
+    "This judges one pick at a time. If the log's labels are each plan's own end, it says which plan ends best, and "
+    "not how a planner that replans would do, which also depends on where a plan leaves it. `daedalus trial` measures "
+    "that."
+)
 
 
 class Finding(Record):
@@ -48,9 +53,14 @@ class Bounds(Record):
     """What a score lies between."""
 
     floor: float = Field(description="The score of the distance pick; on a logged bed, of its base score's pick")
-    ceiling: float | None = Field(description="The score of the Bayes pick; null on a logged bed, which has none")
+    ceiling: float | None = Field(description="The score of the Bayes pick; null on a logged or closed-loop bed")
     hindsight_best: float | None = Field(
         None, description="On a logged bed, in place of the ceiling: the score of always picking what turned out best"
+    )
+    true_simulator: float | None = Field(
+        None,
+        description="On a closed-loop bed, in place of the ceiling: the score of the same planner when it simulates "
+        "every candidate and ranks them by their labels. It is measured once, on other episodes, and is no bound",
     )
     resolution: float | None = Field(
         None, description="Where the test set is fixed: the Ladder's step, to which a server rounds gains"
@@ -58,10 +68,12 @@ class Bounds(Record):
 
     @property
     def top(self) -> float:
-        return self.ceiling if self.ceiling is not None else self.hindsight_best or 0.0
+        return self.ceiling if self.ceiling is not None else self.hindsight_best or self.true_simulator or 0.0
 
     @property
     def top_name(self) -> str:
+        if self.true_simulator is not None:
+            return "true-simulator planner"
         return "hindsight best" if self.ceiling is None else "ceiling"
 
 
@@ -70,6 +82,9 @@ class Score(Bounds, Interval):
 
     gain: Interval | None = Field(
         None, description="The paired gain over the floor; positive is better. Null in verdicts of earlier releases"
+    )
+    offline_gain: Interval | None = Field(
+        None, description="On a closed-loop bed: how much lower its picks' labels are, on held-out decisions"
     )
     objective: ObjectiveName
     seeds: list[float] = Field(description="The score of each training seed; empty where the Ladder withholds them")
@@ -80,6 +95,12 @@ class Score(Bounds, Interval):
     )
     floor_regret: float
     episodes: int
+
+    @property
+    def meaning(self) -> str:
+        if self.true_simulator is not None:
+            return f"the planner's mean {self.objective} over whole episodes"
+        return OBJECTIVES[self.objective].meaning
 
 
 class Counts(Record):
@@ -131,6 +152,18 @@ class Training(Record):
         return f"It was trained for the usual {run}."
 
 
+class Playback(Record):
+    outcome: float = Field(description="The episode's success or cost")
+    frames: list[list[list[tuple[float, float]]]] = Field(description="Each holds polygons, within 100 by 100")
+
+
+class PairedEpisode(Record):
+    """One episode of a closed-loop bed, played by the plain planner and with the ranker."""
+
+    plain: Playback
+    ranked: Playback
+
+
 class Provenance(Record):
     seed: str = Field(description="Decides the test episodes and the training seeds")
     candidate: str
@@ -159,6 +192,7 @@ class Verdict(Record):
     pool: Pool | None = None
     ladder: Ladder | None = None
     training: Training | None = None
+    paired_episodes: list[PairedEpisode] = Field(default=[])
     curve: list[CurvePoint] = Field(default=[])
     stages: list[StageResult] = Field(default=[])
     log: str = Field("", description="What the candidate printed")

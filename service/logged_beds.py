@@ -24,10 +24,7 @@ def add_bed(
     columns: Columns | None = None,
 ) -> tuple[Bed, list[str]]:
     """Store a bed that `make_bed` makes, and return it with notes for the operator. Raises `BadLog` or `SetupError`."""
-    if is_simulated(name):
-        raise BadLog(f"{name} is the name of a simulated bed. Choose another.")
-    if not replace and name in _names(settings):
-        raise BadLog(f"There is already a bed {name}. Choose another name, or pass --replace.")
+    _check_free(settings, name, replace)
     stored = _stored_content(settings, name) if replace else None
     made = make_bed(name, source, objective, budget, public_training=public_training, replaces=stored, columns=columns)
     if settings.database_url:
@@ -35,6 +32,30 @@ def add_bed(
             logged.put(database, made.card, made.content)
     file_store.store_bed(settings.data, name, made.content)
     return file_store.stored_beds(settings.data)[name], made.notes
+
+
+def add_task_bed(
+    settings: Settings,
+    name: str,
+    task: str,
+    episodes: int,
+    objective: Outcome | None = None,
+    budget: int | None = None,
+    replace: bool = False,
+    public_training: bool = False,
+) -> Bed:
+    """Store a closed-loop bed of the task `FILE.py[:FUNCTION]`. Raises `UsageError` or `SetupError`."""
+    from graders.closed_loop_beds.from_task import describe_task
+
+    _check_free(settings, name, replace)
+    if settings.database_url:
+        raise BadLog(
+            "A task is code, which a shared database does not carry to the workers. Subclass ClosedLoopBed in a "
+            "package, and install that on the server and on the workers that should grade on it."
+        )
+    card = describe_task(name, task, episodes, objective, budget, public_training)
+    file_store.store_bed(settings.data, name, card.model_dump_json().encode(), file_store.TASK_SUFFIX)
+    return file_store.stored_beds(settings.data)[name]
 
 
 def remove_bed(settings: Settings, name: str) -> None:
@@ -54,6 +75,13 @@ def remove_bed(settings: Settings, name: str) -> None:
                 results.end_jobs_on(session, name)
             if settings.database_url:
                 database.compact("bedpart")
+
+
+def _check_free(settings: Settings, name: str, replace: bool) -> None:
+    if is_simulated(name):
+        raise BadLog(f"{name} is the name of a simulated bed. Choose another.")
+    if not replace and name in _names(settings):
+        raise BadLog(f"There is already a bed {name}. Choose another name, or pass --replace.")
 
 
 def _stored_content(settings: Settings, name: str) -> bytes | None:

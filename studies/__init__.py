@@ -10,4 +10,5 @@ STUDIES = {
     "chain": "studies.chain",
     "symmetry": "studies.symmetry",
     "closed-loop": "studies.closed_loop",
+    "pusht": "studies.pusht",
 }

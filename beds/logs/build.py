@@ -56,8 +56,7 @@ def make_bed(
         BadLog: If the log cannot be used. For a void bed, it is a `VoidBed`.
         SetupError: If `replaces` is damaged.
     """
-    if not NAME.fullmatch(name):
-        raise BadLog(f"{name!r:.60} cannot name a bed. Use up to 40 lower-case letters, digits, `-` and `_`.")
+    check_name(name)
     if budget is not None and not 1 <= budget <= MOST_BUDGET:
         raise BadLog(f"The budget is {budget:,} numbers, and must be from 1 to {MOST_BUDGET:,}.")
     log = read_log(source, FEWEST_EPISODES, objective, columns)
@@ -131,6 +130,15 @@ def _listed(log: Log, features: Floats, group: NDArray[np.intp], chosen: NDArray
     )
 
 
+def check_name(name: str) -> None:
+    if not NAME.fullmatch(name):
+        raise BadLog(f"{name!r:.60} cannot name a bed. Use up to 40 lower-case letters, digits, `-` and `_`.")
+
+
+def flop_budget(candidates: int, numbers: int) -> int:
+    return candidates * (4 * numbers + 1024 * candidates) + candidates**3
+
+
 def default_budget(features: int) -> int:
     """Return the most numbers that a ranker of so many features may hold, unless the bed's maker says otherwise."""
     return 70_000 + 128 * features
@@ -145,7 +153,7 @@ def _terms(training: Episodes, exam: Exam, objective: Outcome, budget: int | Non
         )
     return Terms(
         numbers=numbers,
-        flops=candidates * (4 * numbers + 1024 * candidates) + candidates**3,
+        flops=flop_budget(candidates, numbers),
         recipe=Recipe(
             steps=int(np.clip(EPOCHS * episodes // batch, 200, 1000)),
             batch=batch,

@@ -1,4 +1,4 @@
-"""Keeps logged beds in a data folder, one file each, which only their owner can read."""
+"""Keeps the beds of logs and of tasks in a data folder, one file each, which only their owner can read."""
 
 import logging
 from functools import lru_cache
@@ -8,9 +8,10 @@ from beds.bed import Bed
 from beds.cache import write_whole
 from beds.logs.bed import logged_bed
 from beds.logs.bed_file import Card, read_card
+from beds.task_bed import TaskCard, task_bed
 from resolvent.errors import SetupError
 
-SUFFIX = ".safetensors"
+SUFFIX, TASK_SUFFIX = ".safetensors", ".task"
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,11 @@ def stored_beds(data: Path) -> dict[str, Bed]:
             logger.warning("A bed is left out. %s", error)
         else:
             beds[card.name] = _kept_in(card, file)
+    for file in sorted((data / "beds").glob(f"*{TASK_SUFFIX}")):
+        try:
+            beds[file.stem] = task_bed(TaskCard.model_validate_json(file.read_bytes()))
+        except (OSError, ValueError) as error:
+            logger.warning("The bed in %s is left out. %s", file, error)
     return beds
 
 
@@ -33,18 +39,20 @@ def stored_content(data: Path, name: str) -> bytes | None:
     return next((file.read_bytes() for file in (data / "beds").glob(f"*{SUFFIX}") if file.stem == name), None)
 
 
-def store_bed(data: Path, name: str, content: bytes) -> None:
+def store_bed(data: Path, name: str, content: bytes, suffix: str = SUFFIX) -> None:
     """Write a bed's file, in place of any of that name. Raises `OSError`."""
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     (data / "beds").mkdir(mode=0o700, exist_ok=True)
     (data / "beds").chmod(0o700)  # it may have been there already, and it holds the test labels
-    write_whole(data / "beds" / f"{name}{SUFFIX}", content)
+    write_whole(data / "beds" / f"{name}{suffix}", content)
+    (data / "beds" / f"{name}{TASK_SUFFIX if suffix == SUFFIX else SUFFIX}").unlink(missing_ok=True)
 
 
 def files_of(data: Path, name: str) -> list[Path]:
     """Return the file of the bed of that name, even a damaged one, and any part of one that a killed process left."""
     files = (data / "beds").glob("*")
-    return [file for file in files if file.name.partition(SUFFIX)[0] == name and file.suffix in (SUFFIX, ".partial")]
+    suffixes = (SUFFIX, TASK_SUFFIX, ".partial")
+    return [file for file in files if file.name.partition(".")[0] == name and file.suffix in suffixes]
 
 
 def delete_bed(data: Path, name: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from beds.figures import Interval
 from beds.intervals import Estimate, paired_difference
 from beds.picks import by_group
+from graders.closed_loop_beds.baselines import ClosedLoopBaselines
 from graders.execution.context import Draw
 from graders.execution.presentation import Presentation, finite
 from graders.execution.references import References
@@ -15,6 +16,7 @@ from graders.execution.trainer import Fitted, Trainer
 from graders.limits import Limits
 from graders.measurements import Measurements
 from graders.statistics.baselines import Baselines, best_given_rule
+from graders.verdict import PairedEpisode
 from resolvent.errors import Cancelled
 
 # Measures one fitted submission's gain over a reference, on the given number of new test sets.
@@ -23,6 +25,8 @@ MeasureGain = Callable[[int], Estimate]
 
 class OfflineEvaluation:
     """Making one draws the test episodes, on the host. Other kinds of bed subclass it; see `kinds.py`."""
+
+    closed_loop: ClosedLoopBaselines | None = None  # set where values come from played episodes
 
     def __init__(self, draw: Draw) -> None:
         self.draw, context = draw, draw.context
@@ -54,6 +58,10 @@ class OfflineEvaluation:
         if context.closed:
             raise Cancelled
         return {name: self.baselines.value(each) for name, each in scores.items()}
+
+    def paired_episodes(self) -> list[PairedEpisode]:
+        """Return a few of the episodes behind `values`, to be drawn. Offline, none are played."""
+        return []
 
     def contest_best_reference(
         self, measured: Measurements, trainer: Trainer, references: References

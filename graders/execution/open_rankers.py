@@ -1,7 +1,7 @@
 """Score episodes with an open submission's fitted models, so that no sandbox sees two episodes of one group."""
 
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -49,6 +49,7 @@ class OpenRankers:
     sandboxes: OpenSandboxes
     executor: SandboxExecutor
     draw: "Draw"
+    allowance: _Allowance | None = None  # for all calls together; by default each call has its own
 
     def start_scoring(self, presentation: Presentation) -> WaitForScores:
         """See `Rankers`. Each call starts one sandbox for each seed and batch, and keeps none for the next call."""
@@ -66,6 +67,9 @@ class OpenRankers:
 
         return wait_without_telling if self.draw.context.bed.fixed_exam else wait
 
+    def of_seed(self, seed: int) -> "OpenRankers":
+        return replace(self, models=[self.models[seed]], allowance=_Allowance(self.draw.context.limits.run_seconds))
+
     def _start(self, presentation: Presentation) -> WaitForScores:
         episodes, candidates, features = presentation.features.shape
         group = np.arange(episodes) if presentation.group is None else presentation.group
@@ -73,7 +77,9 @@ class OpenRankers:
         rng = self.draw.rng(f"batches {presentation.seed}")
         batches = separate_groups(group, most, rng)
         limits, failed = self.draw.context.limits, threading.Event()
-        allowances = [_Allowance(limits.run_seconds + limits.load_seconds * len(batches)) for _ in self.models]
+        allowances = [self.allowance or _Allowance(limits.run_seconds) for _ in self.models]
+        for allowance in allowances:
+            allowance.seconds += limits.load_seconds * len(batches)
         scores = np.zeros((len(self.models), episodes, candidates))
 
         def score(model: int, rows: np.ndarray, seed: int) -> None:

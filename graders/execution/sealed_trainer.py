@@ -45,6 +45,9 @@ class GraphRankers:
     def start_scoring(self, presentation: Presentation) -> WaitForScores:
         return presentation.start_scoring(self.executor, self.models)
 
+    def of_seed(self, seed: int) -> "GraphRankers":
+        return GraphRankers(self.graph, [self.models[seed]], self.executor)
+
 
 class SealedTrainer(Trainer):
     """Submissions and reference rankers are both trained by this."""

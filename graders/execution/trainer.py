@@ -33,6 +33,9 @@ class Rankers(Protocol):
         That function raises `Rejection` if a ranker fails.
         """
 
+    def of_seed(self, seed: int) -> "Rankers":
+        """Return only the ranker of the seed at this index, to be asked again and again in a planner's loop."""
+
 
 @dataclass(frozen=True)
 class Build:

@@ -11,7 +11,7 @@ from sandbox.open_messages import MAX_MODEL_BYTES
 
 def intake(measured: Measurements, limits: Limits) -> Finding:
     """The manifest must suit the bed. The archive itself was checked when it was read."""
-    check_terms(measured.submission.manifest, measured.bed)
+    check_terms(measured.submission.manifest, measured.scored_bed)
     count = len(measured.submission.sources)
     if measured.submission.manifest.is_open:
         return Finding.passed(f"A sound manifest and {count:,} file{'s' * (count > 1)}.")

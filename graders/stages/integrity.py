@@ -35,6 +35,8 @@ def order(measured: Measurements, limits: Limits) -> Finding:
 
 def ceiling(measured: Measurements, limits: Limits) -> Finding:
     """Picks must turn out no better than the posterior says they will. If they do, the bed leaks its outcomes."""
+    if measured.closed_loop:
+        return Finding.skipped("Its score comes from fresh episodes, whose outcomes do not exist until it has ranked.")
     if measured.bed.hindsight:
         return Finding.skipped("Logged episodes have no posterior. They were audited for leaks when they were added.")
     exam = measured.baselines.exam
@@ -51,22 +53,22 @@ def ceiling(measured: Measurements, limits: Limits) -> Finding:
 
 def report(measured: Measurements, limits: Limits) -> Finding:
     """The author's own figure must be no better than ours, but for the noise in both."""
-    objective, sign = measured.bed.objective, measured.baselines.sign
+    objective, sign = measured.scored_bed.objective, measured.value_baselines.sign
     reported = (measured.submission.manifest.reported or {}).get(objective)
     if reported is None:
         return Finding.skipped("The manifest reports no figure.")
     baselines, exam = measured.baselines, measured.baselines.exam
-    ours = baselines.estimate(measured.scores) if measured.bed.hindsight else estimate(measured.values)
+    is_logged = measured.bed.hindsight and not measured.closed_loop
+    ours = baselines.estimate(measured.scores) if is_logged else estimate(measured.values)
     figures = f"It reports {objective} {figure(reported)}, and we measure {figure(sign * ours.mean)}."
     # The author's figure is noisy too. On a log, it is taken to rest on no more episodes than ours.
-    scatter = picked(measured.scores, exam.realised, exam.mask).std(1).min()
-    episodes_error = min(baselines.estimate(seed).error for seed in measured.scores) if measured.bed.hindsight else 0
+    outcomes = measured.values if measured.closed_loop else picked(measured.scores, exam.realised, exam.mask)
+    scatter = outcomes.std(1).min()
+    episodes_error = min(baselines.estimate(seed).error for seed in measured.scores) if is_logged else 0
     their_error = max(scatter / math.sqrt(limits.report_episodes), episodes_error)
-    # Seeds that disagree widen our error, but no seed can be above the ceiling.
-    most = min(
-        each.mean + limits.accusation * math.hypot(each.error, their_error)
-        for each in (ours, estimate(baselines.ceiling))
-    )
+    # Seeds that disagree widen our error, but no seed can be above the ceiling. In closed loop, none is above the best.
+    top = measured.values[measured.values.mean(1).argmax()] if measured.closed_loop else baselines.ceiling
+    most = min(each.mean + limits.accusation * math.hypot(each.error, their_error) for each in (ours, estimate(top)))
     if sign * reported > most:
         return Finding.failed("overstated", f"{figures} Measure on more episodes, or remove the figure.")
     return Finding.passed(figures)

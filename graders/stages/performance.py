@@ -2,6 +2,7 @@
 
 from beds.figures import figure
 from beds.intervals import Estimate, paired_difference
+from graders.closed_loop_beds.baselines import ClosedLoopBaselines
 from graders.execution.references import CONTROL
 from graders.limits import Limits
 from graders.measurements import Measurements
@@ -10,6 +11,8 @@ from graders.verdict import Finding
 
 def floor(measured: Measurements, limits: Limits) -> Finding:
     """It must beat the planner's own pick, by more than the noise in its own paired gain."""
+    if measured.closed_loop:
+        return _in_closed_loop(measured, measured.closed_loop, limits)
     return _on_log(measured, limits) if measured.bed.hindsight else _on_simulation(measured, limits)
 
 
@@ -21,17 +24,27 @@ def clears_floor(gain: Estimate, limits: Limits) -> bool:
 def pool(measured: Measurements, limits: Limits) -> Finding:
     """It must beat the best reference ranker: twice over, where the bed can draw new episodes."""
     rival = next(iter(measured.pool_gains()))
-    margin = measured.baselines.negligible_gain(measured.references[rival])
+    margin = measured.value_baselines.negligible_gain(measured.references[rival])
     for occasion, gain in zip(("", "With new training seeds: "), measured.contests, strict=False):
         if gain.low <= margin:
-            room = measured.baselines.ceiling.mean() - measured.references[rival].mean()
+            room = measured.value_baselines.ceiling.mean() - measured.references[rival].mean()
             return Finding.failed(
                 "below_pool",
                 f"{occasion}Its gain over {rival}, the best reference, is {gain.as_gain()}, and must be surely above "
-                f"{margin:g}. {rival} is {figure(room)} from the {measured.baselines.bounds.top_name}.",
+                f"{margin:g}. {rival} is {figure(room)} from the {measured.value_baselines.bounds.top_name}.",
             )
     gains = [figure(gain.value) for gain in measured.contests]
     return Finding.passed(f"It beats {rival}, the best reference, by {', and again by '.join(gains)}.")
+
+
+def _in_closed_loop(measured: Measurements, baselines: ClosedLoopBaselines, limits: Limits) -> Finding:
+    """The planner must surely do better with the ranker than without, by the bed's margin."""
+    gain, bed = baselines.gain(measured.values).interval(limits.confidence), baselines.bed
+    figures = f"Its gain in {bed.objective} over the plain planner is {gain.as_gain()}"
+    if gain.low > bed.terms.floor_margin:
+        return Finding.passed(f"{figures}.")
+    needed = f"and must be surely above {bed.terms.floor_margin:g}"
+    return Finding.failed("below_floor", f"{figures}, {needed}. {_how_to_rise(measured, is_log=False)}")
 
 
 def _on_log(measured: Measurements, limits: Limits) -> Finding:
@@ -68,14 +81,14 @@ def _on_simulation(measured: Measurements, limits: Limits) -> Finding:
 def _too_low(measured: Measurements, figures: str, advice: str = "") -> Finding:
     if measured.baselines.gap(measured.baselines.floor) is None:
         return Finding.failed("no_gap", f"{figures} This bed has no gap, so nothing can beat that.")
-    return Finding.failed("below_floor", f"{figures} {advice}{_how_to_rise(measured)}")
+    return Finding.failed("below_floor", f"{figures} {advice}{_how_to_rise(measured, measured.bed.hindsight)}")
 
 
-def _how_to_rise(measured: Measurements) -> str:
+def _how_to_rise(measured: Measurements, is_log: bool) -> str:
     parameters = measured.build.tally and measured.build.tally.trainable
     if parameters and not measured.fitted.changed_numbers:
         return "Training changed no parameter: look for a .detach(), no_grad, argmax or rounding before the scores."
-    if measured.bed.hindsight:
+    if is_log:
         return "If episodes are few, try a smaller ranker." if parameters else "Try other features."
     advice = (
         "Let each score depend on the other candidates"

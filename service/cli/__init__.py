@@ -16,6 +16,7 @@ from service.cli.image import build_image
 from service.cli.inspecting import beds, doctor
 from service.cli.logs import bed, diagnose
 from service.cli.operating import prune, regrade, serve, token, worker
+from service.cli.recording import record
 from service.cli.replaying import replay
 from service.cli.starting import init
 from service.cli.submitting import submit
@@ -32,7 +33,7 @@ app = typer.Typer(
 )
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "On this machine": (init, check, grade, compare, replay, beds, doctor, build_image),
-    "With your planner": (trial, improve),
+    "With your planner": (trial, improve, record),
     "With your planner's logs": (diagnose, evaluate, fit),
     "With a server": (submit,),
     "Running a server": (serve, worker, regrade, prune),

@@ -39,13 +39,20 @@ def beds(
     return show_beds(chosen, settings, as_json)
 
 
-def show_beds(chosen: list["Bed"], settings: "GraderSettings", as_json: bool) -> None:
+def prepare(bed: "Bed", settings: "GraderSettings") -> "BedSummary":
+    """Measure a bed's floor and top, or read them from the cache."""
     from beds.cache import Cache
     from graders.summary import summarise
-    from service.cli.terminal import progress, show, show_json
+    from service.cli.terminal import progress
 
     with progress("measuring") as report:
-        summaries = [summarise(bed, Cache(settings.cache, report)) for bed in chosen]
+        return summarise(bed, Cache(settings.cache, report))
+
+
+def show_beds(chosen: list["Bed"], settings: "GraderSettings", as_json: bool) -> None:
+    from service.cli.terminal import show, show_json
+
+    summaries = [prepare(bed, settings) for bed in chosen]
     if as_json:
         return show_json([summary.model_dump(mode="json") for summary in summaries])
     return show(*(part for summary in summaries for part in _in_full(summary)))

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from service.cli.exits import CommandError, ExitStatus, exiting
-from service.cli.inspecting import show_beds
+from service.cli.inspecting import prepare, show_beds
 from service.cli.operating import operating
 from service.cli.options import AsJson, DataFolder, writable
+from service.cli.trials import running_users_code
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -79,7 +80,7 @@ def diagnose(
 @bed.command()
 def add(
     name: BedName,
-    file: LogFile,
+    file: Annotated[Path, Argument(exists=True, help="A log, as for `diagnose`, or a task's Python file.")],
     objective: Objective = None,
     column: ColumnOptions = None,
     budget: Annotated[
@@ -95,18 +96,24 @@ def add(
             help="Let a server's submitters download their trained weights, which can hold the whole training set.",
         ),
     ] = False,
+    episodes: Annotated[int, Option(help="For a task: how many episodes each arm of a verdict plays.")] = 2000,
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Audit logged episodes, hold some out, and offer them as a bed."""
+    """Offer logged episodes as a bed, or a task as a bed that is judged in closed loop."""
     from resolvent.errors import BadLog
     from service import logged_beds
     from service.cli.terminal import note
 
     with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, BadLog):
-        added, notes = logged_beds.add_bed(
-            settings, name, file, objective, budget, replace, public_training, by_role(column)
-        )
+        options = objective, budget, replace, public_training
+        if file.suffix == ".py":
+            with running_users_code():
+                added = logged_beds.add_task_bed(settings, name, str(file), episodes, *options)
+                prepare(added, settings)
+            notes = [f"{file} is trusted code: the grader runs it outside any sandbox. Leave it where it is."]
+        else:
+            added, notes = logged_beds.add_bed(settings, name, file, *options, by_role(column))
     show_beds([added], settings, as_json)
     for each in [*notes, f"Added. Grade on it with --bed {name}."]:
         note(each)

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from beds.figures import figure
-from graders.verdict import Bounds, Pool, Score, StageName, StageResult, Verdict
+from graders.verdict import ONE_PICK_AT_A_TIME, Bounds, Pool, Score, StageName, StageResult, Verdict
 from resolvent.objectives import OBJECTIVES
 from service.cli.terminal import columns, indented, line, lines
 
@@ -35,6 +35,8 @@ def doing(verdict: Verdict) -> str | None:
 
 def meanings(bounds: Bounds) -> tuple[str, str]:
     """Of the floor, and of the top."""
+    if bounds.true_simulator is not None:
+        return "the plain planner", "it simulates every candidate and ranks them by their labels; this is no bound"
     if bounds.ceiling is None:
         return "the planner's own pick, by the base score", "picking what turned out best, which no ranker can foresee"
     return "picking the candidate that is predicted nearest the goal", "the Bayes pick, which no ranker can beat"
@@ -100,6 +102,11 @@ def _gain(score: Score) -> Iterator[RenderableType]:
         figures = columns((line(figure(gain.value, signed=True), "bold"), spread))
         meaning = f"how much better its {score.objective} is than the floor's, on the same episodes"
         yield from section("Gain", meaning, figures)
+    if score.offline_gain:
+        meaning = "how much lower its picks' cost still to come is, on recorded decisions; no stage ranks by this"
+        yield from section("Offline gain", meaning, line(score.offline_gain.as_gain()))
+    if score.hindsight_best is not None:
+        yield indented(line(ONE_PICK_AT_A_TIME, "dim"))
 
 
 def _score(score: Score) -> Iterator[RenderableType]:
@@ -116,9 +123,7 @@ def _score(score: Score) -> Iterator[RenderableType]:
         notes = f"Its training seeds scored {', '.join(map(figure, score.seeds))}."
     else:
         notes = f"The test set is fixed, so every figure follows from its gain, rounded to {score.resolution:g}."
-    return section(
-        score.objective.capitalize(), f"{objective.meaning}; {objective.direction}", figures, line(notes, "dim")
-    )
+    return section(score.objective.capitalize(), f"{score.meaning}; {objective.direction}", figures, line(notes, "dim"))
 
 
 def _closure(score: Score) -> tuple[Text, Text]:

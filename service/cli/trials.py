@@ -59,7 +59,7 @@ def trial(
     """Play your planner with and without each reranker, on the same seeds, and report the paired gains."""
     from graders.closed_loop.trial import trial
 
-    with _running_users_code():
+    with running_users_code():
         arms = _by_name(rerankers or [])
         result = trial(task, arms, episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
     show_report(result, table_format, as_json)
@@ -87,7 +87,7 @@ def improve(
     from graders.closed_loop.improve import improve
     from service.cli.terminal import note
 
-    with _running_users_code():
+    with running_users_code():
         result = improve(task, episodes, test_episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
     show_report(result, table_format, as_json)
     if save or result.improved:
@@ -125,7 +125,7 @@ def _by_name(arguments: list[str]) -> dict[str, str]:
 
 
 @contextmanager
-def _running_users_code() -> Iterator[None]:
+def running_users_code() -> Iterator[None]:
     """Send all that the task and its workers print to stderr, so that stdout holds the result alone."""
     from service.cli.terminal import note
 

@@ -10,7 +10,7 @@ from beds.figures import Interval, figure
 from beds.reports import Cell, Gain, Report, Table
 from graders.grader import Graded
 from graders.intake.source import RankerSource
-from graders.verdict import Ranking, Score, Verdict
+from graders.verdict import ONE_PICK_AT_A_TIME, Ranking, Score, Verdict
 from resolvent.errors import UsageError
 from resolvent.objectives import OBJECTIVES
 
@@ -69,6 +69,10 @@ class GradedRanker(Verdict, Report):
                 f"Its {score.objective} is {figure(score.value)}{closure}. The {score.top_name} is {figure(score.top)}."
             )
             said.append(_method(score))
+            if score.offline_gain:
+                said.append(f"On recorded decisions, its gain in the cost to come is {score.offline_gain.as_gain()}.")
+            if score.hindsight_best is not None:
+                said.append(ONE_PICK_AT_A_TIME)
         return said
 
 
@@ -102,7 +106,7 @@ def _gain(gain: Interval | None) -> Cell:
 def _method(score: Score) -> str:
     objective = OBJECTIVES[score.objective]
     return (
-        f"The score is {objective.meaning}, on {score.episodes:,} episodes; {objective.direction}. "
+        f"The score is {score.meaning}, on {score.episodes:,} episodes; {objective.direction}. "
         "A positive gain is better, and intervals are 95%."
     )
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from graders.verdict import CurvePoint, Score, StageName, StageResult
+from graders.verdict import ONE_PICK_AT_A_TIME as ONE_PICK_AT_A_TIME
+from graders.verdict import CurvePoint, Playback, Score, StageName, StageResult
 from service.schemas import Submission
 
 MARGIN = 0.03
@@ -43,6 +44,12 @@ def curve(points: Sequence[CurvePoint]) -> Curve:
     steps, spread = points[-1].step or 1, (highest - lowest) or 1
     placed = (f"{100 * point.step / steps:.1f},{100 * (highest - point.loss) / spread:.1f}" for point in points)
     return Curve(" ".join(placed), highest, lowest)
+
+
+def moving_polygons(playback: Playback) -> list[list[str]]:
+    """Return each polygon's `points` in each frame. The last frame is repeated, so that an animation rests on it."""
+    frames = [*playback.frames, playback.frames[-1]]
+    return [[" ".join(f"{x:g},{y:g}" for x, y in corners) for corners in each] for each in zip(*frames, strict=False)]
 
 
 def checklist(verdict: Submission) -> list[tuple[str, str, StageResult | None]]:

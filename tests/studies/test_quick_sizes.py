@@ -117,3 +117,10 @@ def test_the_command_resumes_from_the_cells_that_several_jobs_made(tmp_path, cap
 def test_an_unknown_part_is_refused_with_the_known_ones(lab):
     with pytest.raises(SystemExit, match="Its parts are: hops, matched"):
         run("chain", lab, ["skips"])
+
+
+@pytest.mark.slow
+def test_pusht(lab):
+    heads = run("pusht", lab)["Success on PushT, by ranker"]
+    assert len(heads.rows) == 10
+    assert heads["DeepSets", "Gain over plain planner"].mean > 0

@@ -1,0 +1,1 @@
+"""Grades on a `ClosedLoopBed`: records its labels, and scores rankers by playing its task."""
