@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 EXAMPLES = Path(__file__).parents[1]
-ENTRANTS = ("pointwise", "deepsets")  # candidate folders in examples/
+ENTRANTS = ("pointwise", "deepsets")  # submissions in examples/
 BED = "boat"
 
 
