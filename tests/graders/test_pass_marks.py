@@ -22,6 +22,9 @@ def measured(baselines, scores, reported=None, **fields):
     return SimpleNamespace(
         bed=baselines.bed,
         baselines=baselines,
+        scored_bed=baselines.bed,
+        value_baselines=baselines,
+        closed_loop=None,
         scores=scores,
         values=baselines.value(scores),
         submission=SimpleNamespace(manifest=SimpleNamespace(learned=True, reported=reported)),
