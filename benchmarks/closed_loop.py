@@ -23,7 +23,7 @@ from graders.closed_loop.player import Player
 from graders.closed_loop.seeds import Purpose, episode_seeds
 from graders.closed_loop.task import load_task
 
-TASKS = ("pendulum", "mountain_car", "latent_rooms", "reacher", "acrobot")
+TASKS = ("pendulum", "mountain_car", "latent_rooms", "reacher", "acrobot", "cart_pole", "swimmer")
 Options = argparse.Namespace
 improve = partial(daedalus.improve, jobs=1, progress=False)
 
@@ -43,7 +43,7 @@ def yardstick_reranker(options: Options, episode: Callable, episodes: int, run: 
 
     def shifted(seed: int, reranker: object) -> dict[str, float]:
         outcome = episode(seed + (run + 1) * 10**7, reranker)
-        return {"cost": 1.0 - outcome["success"]} | outcome
+        return {"cost": 1.0 - outcome.get("success", 0), "success": False} | outcome
 
     plain = harness.load_yardstick(options.yardstick, "plain_improve")
     torch.manual_seed(run)
