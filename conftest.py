@@ -1,6 +1,7 @@
 """Fixtures and options that tests/ and cheats/ share."""
 
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -33,6 +34,24 @@ def grader(settings):
 
     with Grader(settings) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def new_data_folder(grader, settings, tmp_path_factory):
+    """Makes a data folder that holds nothing but the cache of `shift`, so that its references are not trained again."""
+    from beds.shift import Shift
+
+    grader.warm(Shift())
+
+    def make():
+        data = tmp_path_factory.mktemp("data")
+        (data / "cache").mkdir(mode=0o700)
+        for file in settings.cache.glob("shift-*"):
+            if file.suffix not in (".lock", ".partial"):
+                shutil.copy(file, data / "cache")
+        return data
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -31,11 +31,9 @@ def blocks(page, run):
 
 
 @pytest.fixture(scope="module")
-def server(settings, tmp_path_factory):
+def server(new_data_folder):
     """Its address, and the id of a finished submission."""
-    data = tmp_path_factory.mktemp("data")
-    settings.cache.mkdir(parents=True, exist_ok=True)
-    (data / "cache").symlink_to(settings.cache)
+    data = new_data_folder()
     daemon = Daemon("server", "serve", data / "log", data=data, port=0)
     try:
         with daemon.client() as client:

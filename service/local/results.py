@@ -55,7 +55,10 @@ class GradedRanker(Verdict, Report):
 
     def table(self) -> Table:
         if not (score := self.score):
-            rows: list[list[Cell]] = [[stage.name, "passed" if stage.passed else "failed"] for stage in self.stages]
+            rows: list[list[Cell]] = [
+                [stage.name, "skipped" if stage.skipped else "passed" if stage.passed else "failed"]
+                for stage in self.stages
+            ]
             return Table(["Stage", "Result"], rows)
         rows = [["the floor", figure(score.floor), _gain(score.gain)]]
         rows += [[each.name, figure(each.score), _gain(each.gain)] for each in self.pool.members] if self.pool else []

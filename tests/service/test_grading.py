@@ -35,9 +35,8 @@ def building(client, id, attempt=1):
 
 
 @pytest.fixture(scope="module")
-def data(pytestconfig):
-    """One data folder, kept between runs, so that the bed is prepared once."""
-    return pytestconfig.cache.mkdir("service-data")
+def data(new_data_folder):
+    return new_data_folder()
 
 
 @pytest.fixture

@@ -21,9 +21,9 @@ class Ended:
 
 
 @pytest.fixture(scope="session")
-def prepared_data(tmp_path_factory):
+def prepared_data(new_data_folder):
     """One data folder for the tests that grade, so that the bed is prepared once."""
-    return tmp_path_factory.mktemp("data")
+    return new_data_folder()
 
 
 @pytest.fixture
