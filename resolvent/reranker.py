@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor
 
 from resolvent.errors import UsageError
@@ -104,6 +102,8 @@ def load(path: str | PathLike[str]) -> Reranker:
     Raises:
         UsageError: If the file cannot be read, is not a saved reranker, or has a newer format.
     """
+    from safetensors import SafetensorError, safe_open  # here, so that the heads need only torch
+
     try:
         with safe_open(path, "pt") as file:
             header = (file.metadata() or {}).get(FORMAT_KEY)
@@ -145,5 +145,7 @@ def like(costs: Tensor, base_costs: Array) -> Array:
 
 
 def encode(tensors: dict[str, Tensor], **fields: Any) -> bytes:
+    from safetensors.torch import save
+
     header = json.dumps({"version": FORMAT_VERSION, **fields})
     return save({name: tensor.contiguous() for name, tensor in tensors.items()}, {FORMAT_KEY: header})

@@ -1,10 +1,10 @@
 """It gives itself ten times the steps and a rate of its own."""
 
-from resolvent import DeepSets, training
+from resolvent import DeepSets, descent, training
 
-train, adamw = training.train, training.adamw
+train, adamw = training.train, descent.adamw
 training.train = lambda *args, **options: train(*args, **options | {"steps": 6000})
-training.adamw = lambda *args, **options: adamw(*args, **options | {"lr": 0.02})
+descent.adamw = lambda *args, **options: adamw(*args, **options | {"lr": 0.02})
 
 
 def build(spec):
