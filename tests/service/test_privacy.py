@@ -49,7 +49,8 @@ def test_neither_progress_nor_a_rejection_tells_the_owner_what_the_operator_sees
 def test_an_open_submission_cannot_speak_through_its_code_its_log_or_the_size_of_what_is_stored(site, owner):
     def stored(name, size, **ending):
         id = owner.submit(archive(name, kind="open"), "mine").id
-        end(site, job := take(site), weights=bytes(size), log=str(LEAK) * size, counts=None, curve=[], **ending)
+        job = next(job for job in iter(lambda: take(site), None) if job.id == id)  # a confirmation may come first
+        end(site, job, weights=bytes(size), log=str(LEAK) * size, counts=None, curve=[], **ending)
         assert str(LEAK) not in everything_shown(site, owner, id)
         with site.database.writing() as session:
             size = session.get(type(job), job.number).result_bytes
@@ -58,7 +59,7 @@ def test_an_open_submission_cannot_speak_through_its_code_its_log_or_the_size_of
     failed = [StageResult(name="budget", passed=False, reason=str(LEAK), seconds=LEAK)]
     _, told = stored("a", 1, outcome="rejected", stopped_at="budget", code=f"code_{LEAK}", stages=failed)
     assert (told.kind, told.stopped_at, told.code) == ("open", "isolation", "failed_on_episodes")
-    assert stored("b", 1)[0] == stored("c", 1000)[0]
+    assert stored("b", 1)[0] == stored("c", 1000)[0] > 0
 
 
 def test_only_the_operator_gets_the_weights_even_after_the_bed_is_removed(site, owner, operator):
