@@ -49,7 +49,8 @@ def test_dial(lab):
     assert law["f = 1, q = 1", "The law"].mean == pytest.approx(
         -0.0683 + 0.6618 * (1 - law["f = 1, q = 1", "NS of distance"].mean)
     )
-    assert 0.1 < tables["One seed of a cell, from an empty folder"]["f = 1, q = 3", "Peak GB"] < 100
+    from_nothing = tables["One seed of a cell, from an empty folder"]
+    assert from_nothing["f = 1, q = 3", "NS: one hop"] > 0.1  # a random pick has 0
 
 
 def test_torus(lab):
