@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -152,6 +153,8 @@ def _open_safetensors(file: Path, stack: ExitStack) -> Stored:
 
 
 def _open_hdf5(file: Path, stack: ExitStack) -> Stored:
+    if not find_spec("h5py"):
+        raise BadLog(f"Reading {file} needs h5py, which on Python 3.15 is not installed with daedalus. Install it.")
     import h5py
 
     root, paths = stack.enter_context(h5py.File(file, "r")), list[str]()

@@ -3,7 +3,6 @@
 import gzip
 import tracemalloc
 
-import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -50,7 +49,7 @@ def records(arrays, kind=np.asarray):
 
 
 def hdf5(file, named):
-    with h5py.File(file, "w") as stored:
+    with pytest.importorskip("h5py").File(file, "w") as stored:
         for name, array in named.items():
             stored[name] = array
 
