@@ -1,5 +1,7 @@
 """How an estimated figure is reported. This module is light to import, since clients use it too."""
 
+import math
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -18,7 +20,9 @@ class Interval(Record):
 
     def as_gain(self) -> str:
         """Return it as text with signs, such as `+0.0593 (+0.0571 to +0.0615)`."""
-        value, low, high = (figure(each, signed=True) for each in (self.value, self.low, self.high))
+        size = max(abs(self.low), abs(self.high)) or 1.0
+        form = f"+.{max(4, 2 - math.floor(math.log10(size)))}f" if size > 1e-6 else "+.3g"
+        value, low, high = (format(each, form) for each in (self.value, self.low, self.high))
         return f"{value} ({low} to {high})"
 
 
