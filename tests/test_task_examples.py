@@ -1,5 +1,6 @@
 """The example tasks, at a small size, against the real gym-pusht, pytorch-mppi and stable-worldmodel."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import daedalus
 from graders.closed_loop.task import load_task
 
 TASKS = Path(__file__).parents[1] / "examples" / "tasks"
+NEEDS_GYM_PUSHT = pytest.mark.skipif(sys.version_info >= (3, 15), reason="gym-pusht does not install on Python 3.15")
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +24,7 @@ def test_the_pendulum_under_mppi_is_improved():
     assert result.warnings == []
 
 
-@pytest.mark.parametrize("name", ["pusht.py", "lewm_solver.py"])
+@pytest.mark.parametrize("name", [pytest.param("pusht.py", marks=NEEDS_GYM_PUSHT), "lewm_solver.py"])
 def test_the_planner_works_obeys_its_seed_and_follows_a_reranker(name):
     task = load_task(TASKS / name)
     backwards = daedalus.trial(task, {"backwards": lambda predicted, base_costs: -base_costs}, 12, jobs=1)

@@ -1,4 +1,5 @@
 import cmath
+import sys
 from typing import ClassVar
 
 import numpy as np
@@ -41,6 +42,7 @@ def state_of(env):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="gym-pusht does not install on Python 3.15")
 def test_its_steps_agree_with_gym_pusht(seed):
     from gym_pusht.envs.pusht import PushTEnv
 
