@@ -23,7 +23,7 @@ RULESET = 64  # the descriptor in which a parent keeps the rules for its sandbox
 # torch, numpy, what they import on demand, einops, and ours. Never `beds` or `graders`.
 LIBRARIES = (
     *("torch", "functorch", "torchgen", "numpy", "sympy", "mpmath", "networkx", "jinja2", "markupsafe", "fsspec"),
-    *("filelock", "typing_extensions", "safetensors", "msgspec", "einops", "resolvent", "sandbox"),
+    *("filelock", "typing_extensions", "packaging", "safetensors", "msgspec", "einops", "resolvent", "sandbox"),
 )
 
 

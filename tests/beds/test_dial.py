@@ -124,7 +124,8 @@ def test_the_features_are_what_their_names_say(exam):
     np.testing.assert_allclose(column["distance"], np.linalg.norm(offset, axis=-1), rtol=1e-5)
     np.testing.assert_allclose(np.exp(column["log_spread"]), np.linalg.norm(gradient, axis=-1), rtol=1e-5)
     assert (np.diff(column["distance"]) >= 0).all()
-    np.testing.assert_allclose(column["distance_rank"], np.tile(np.linspace(0, 1, 63), (200, 1)), atol=1e-6)
+    nearer = (column["distance"][:, None] < column["distance"][..., None]).sum(2)  # so exact ties share a rank
+    np.testing.assert_allclose(column["distance_rank"], nearer / 62, atol=1e-6)
     margin = (np.median(exam.cost.min(1)) - column["distance"]) / np.exp(column["log_spread"])
     assert (column["lin1_rank"].argmin(1) == margin.argmax(1)).mean() > 0.85
 
