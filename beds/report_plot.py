@@ -6,8 +6,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from beds.escaping import escape
 from beds.figures import Interval
-from beds.reports import Gain, Table, printable
+from beds.reports import Gain, Table
 
 COLOUR = "#1f6f8b"
 
@@ -35,7 +36,7 @@ def draw(table: Table, path: str | PathLike[str] | None) -> Figure:
         if has_gains:
             axes.axvline(0, color="black", linewidth=0.8)
         axes.set_xlabel(table.headings[at], parse_math=False)
-        axes.set_yticks(range(len(rows)), [printable(str(row[0]))[:40] for row in rows], parse_math=False)
+        axes.set_yticks(range(len(rows)), [escape(str(row[0]))[:40] for row in rows], parse_math=False)
         axes.set_ylim(len(rows) - 0.5, -0.5)
         axes.locator_params("x", nbins=5)
         axes.spines[["top", "right"]].set_visible(False)

@@ -1,7 +1,6 @@
 """A result that shows itself as a table of figures: as text, HTML, Markdown, LaTeX, JSON or a plot."""
 
 import html
-import math
 import re
 import textwrap
 from collections.abc import Callable
@@ -11,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from beds.figures import Interval, Record
+from beds.escaping import escape
+from beds.figures import Interval, Record, format_interval, rounded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,20 +61,20 @@ class Report(Record):
         padded = (
             [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows
         )
-        said = (textwrap.fill(printable(sentence), 110) for sentence in self.sentences())
+        said = (textwrap.fill(escape(sentence), 110) for sentence in self.sentences())
         return "\n".join([*("  ".join(row).rstrip() for row in padded), "", *said])
 
     def __repr__(self) -> str:
         return str(self)
 
     def _repr_html_(self) -> str:
-        def escaped(text: str) -> str:
+        def as_html(text: str) -> str:
             return html.escape(text).replace("$", "<span>$</span>")  # a notebook would typeset text between two
 
         headings, *rows = self.table().formatted(_cell_text)
-        head = "".join(f"<th>{escaped(cell)}</th>" for cell in headings)
-        body = "".join("<tr>" + "".join(f"<td>{escaped(cell)}</td>" for cell in row) + "</tr>" for row in rows)
-        said = "".join(f"<p>{escaped(printable(sentence))}</p>" for sentence in self.sentences())
+        head = "".join(f"<th>{as_html(cell)}</th>" for cell in headings)
+        body = "".join("<tr>" + "".join(f"<td>{as_html(cell)}</td>" for cell in row) + "</tr>" for row in rows)
+        said = "".join(f"<p>{as_html(escape(sentence))}</p>" for sentence in self.sentences())
         return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{said}"
 
     def to_markdown(self) -> str:
@@ -106,33 +106,13 @@ class Report(Record):
         return draw(self.table(), path)
 
 
-def printable(text: str) -> str:
-    """Spell out line breaks and control characters."""
-    return "".join(char if char.isprintable() or char in "\u200c\u200d" else ascii(char)[1:-1] for char in text)
-
-
-def format_interval(figure: Interval, sign: str = "") -> str:
-    """Return "value (low to high)", with enough digits to show the interval's width. A `sign` of "+" is shown."""
-    value, low, high = _rounded(figure, sign)
-    return f"{value} ({low} to {high})"
-
-
-def _rounded(figure: Interval, sign: str) -> list[str]:
-    numbers = [each + 0.0 for each in (figure.value, figure.low, figure.high)]  # which turns -0 into 0
-    size = max(map(abs, numbers)) or 1.0
-    last_digit = math.floor(math.log10(max(figure.high - figure.low or size / 10, size * 1e-9) / 5)) - 1
-    if 1e-4 <= size < 1e7:
-        return [f"{each:{sign}.{max(0, -last_digit)}f}" for each in numbers]
-    return [f"{each:{sign}.{max(1, math.floor(math.log10(size)) - last_digit)}e}" for each in numbers]
-
-
 def _cell_text(cell: Cell) -> str:
-    return printable(cell) if isinstance(cell, str) else format_interval(cell, "+" if isinstance(cell, Gain) else "")
+    return escape(cell) if isinstance(cell, str) else format_interval(cell, "+" if isinstance(cell, Gain) else "")
 
 
 def _cell_latex(cell: Cell) -> str:
     if isinstance(cell, str):
-        return "".join(LATEX.get(char, char) for char in printable(cell))
-    numbers = _rounded(cell, "+" if isinstance(cell, Gain) else "")
+        return "".join(LATEX.get(char, char) for char in escape(cell))
+    numbers = rounded(cell, "+" if isinstance(cell, Gain) else "")
     value, low, high = (re.sub(r"e\+?(-?)0?(\d+)", r" \\cdot 10^{\1\2}", each) for each in numbers)
     return f"${value}$ $[{low}, {high}]$"

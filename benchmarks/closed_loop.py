@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 import daedalus
+from beds.figures import format_interval
 from beds.intervals import mean_interval
-from beds.reports import format_interval
 from benchmarks import harness
 from graders.closed_loop.comparison import paired_gain
 from graders.closed_loop.episode import Episode

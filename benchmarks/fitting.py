@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 import daedalus
-from beds.reports import format_interval
+from beds.figures import format_interval
 from benchmarks.log_kinds import LogKind
 from resolvent.objectives.base import picked
 

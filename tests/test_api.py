@@ -14,8 +14,8 @@ import pytest
 import torch
 
 import daedalus
+from beds.figures import format_interval
 from beds.picks import picked
-from beds.reports import format_interval
 from beds.shift import Shift
 from cheats.runs_bed import RunsShift
 from resolvent import DeepSets, Pointwise

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from beds.figures import Interval, Record
-from beds.reports import Cell, Gain, Report, Table, format_interval
+from beds.figures import Interval, Record, format_interval
+from beds.reports import Cell, Gain, Report, Table
 from resolvent.errors import UsageError
 
 BASELINES = {"base_scores": "base score", "distance": "predicted distance", "random": "random pick"}

@@ -1,6 +1,6 @@
 """The stages that ask whether a sound ranker is any good: `floor` and `pool`."""
 
-from beds.figures import figure
+from beds.figures import figure, format_interval
 from beds.intervals import Estimate, paired_difference
 from graders.closed_loop_beds.baselines import ClosedLoopBaselines
 from graders.execution.references import CONTROL
@@ -30,8 +30,9 @@ def pool(measured: Measurements, limits: Limits) -> Finding:
             room = measured.value_baselines.ceiling.mean() - measured.references[rival].mean()
             return Finding.failed(
                 "below_pool",
-                f"{occasion}Its gain over {rival}, the best reference, is {gain.as_gain()}, and must be surely above "
-                f"{margin:g}. {rival} is {figure(room)} from the {measured.value_baselines.bounds.top_name}.",
+                f"{occasion}Its gain over {rival}, the best reference, is {format_interval(gain, '+')}, and must be "
+                f"surely above {margin:g}. "
+                f"{rival} is {figure(room)} from the {measured.value_baselines.bounds.top_name}.",
             )
     gains = [figure(gain.value) for gain in measured.contests]
     return Finding.passed(f"It beats {rival}, the best reference, by {', and again by '.join(gains)}.")
@@ -40,7 +41,7 @@ def pool(measured: Measurements, limits: Limits) -> Finding:
 def _in_closed_loop(measured: Measurements, baselines: ClosedLoopBaselines, limits: Limits) -> Finding:
     """The planner must surely do better with the ranker than without, by the bed's margin."""
     gain, bed = baselines.gain(measured.values).interval(limits.confidence), baselines.bed
-    figures = f"Its gain in {bed.objective} over the plain planner is {gain.as_gain()}"
+    figures = f"Its gain in {bed.objective} over the plain planner is {format_interval(gain, '+')}"
     if gain.low > bed.terms.floor_margin:
         return Finding.passed(f"{figures}.")
     needed = f"and must be surely above {bed.terms.floor_margin:g}"
@@ -49,7 +50,7 @@ def _in_closed_loop(measured: Measurements, baselines: ClosedLoopBaselines, limi
 
 def _on_log(measured: Measurements, limits: Limits) -> Finding:
     gain = measured.baselines.gain(measured.scores)
-    figures = f"Its gain over the base score is {gain.interval(limits.confidence).as_gain()}"
+    figures = f"Its gain over the base score is {format_interval(gain.interval(limits.confidence), '+')}"
     if clears_floor(gain, limits):
         return Finding.passed(f"{figures}.")
     advice = "Four times the episodes would about halve that interval. " if gain.mean > 0 else ""
@@ -73,7 +74,7 @@ def _on_simulation(measured: Measurements, limits: Limits) -> Finding:
         # Each seed has just been checked, so only the draw of episodes is left to chance.
         gain = paired_difference(values.mean(0), theirs.mean(0))
         if not clears_floor(gain, limits):
-            figures = gain.interval(limits.confidence).as_gain()
+            figures = format_interval(gain.interval(limits.confidence), "+")
             return _too_low(measured, f"Its gain over {name} is {figures}, and must be surely above 0.")
     return Finding.passed(f"Every seed beats {' and '.join(rivals)}, by {figure(min(leads.values()))} or more.")
 

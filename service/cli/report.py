@@ -8,7 +8,7 @@ from typing import get_args
 from rich.console import RenderableType
 from rich.text import Text
 
-from beds.figures import figure
+from beds.figures import figure, format_interval
 from graders.verdict import ONE_PICK_AT_A_TIME, Bounds, Pool, Score, StageName, StageResult, Verdict
 from resolvent.objectives import OBJECTIVES
 from service.cli.terminal import columns, indented, line, lines
@@ -104,7 +104,7 @@ def _gain(score: Score) -> Iterator[RenderableType]:
         yield from section("Gain", meaning, figures)
     if score.offline_gain:
         meaning = "how much lower its picks' cost still to come is, on recorded decisions; no stage ranks by this"
-        yield from section("Offline gain", meaning, line(score.offline_gain.as_gain()))
+        yield from section("Offline gain", meaning, line(format_interval(score.offline_gain, "+")))
     if score.hindsight_best is not None:
         yield indented(line(ONE_PICK_AT_A_TIME, "dim"))
 
@@ -156,7 +156,7 @@ def _regret(score: Score) -> Iterator[RenderableType]:
 
 
 def _pool(pool: Pool, top_name: str) -> Iterator[RenderableType]:
-    rows = [(each.name, figure(each.score), each.gain.as_gain()) for each in pool.members]
+    rows = [(each.name, figure(each.score), format_interval(each.gain, "+")) for each in pool.members]
     table = columns(*rows, headings=("reference", "score", "this ranker's lead, with its 95% interval"))
     room = line(f"The room left between the best of them and the {top_name} is {figure(pool.room)}.", "dim")
     return section("Pool", "reference rankers, trained the same way and scored on the same episodes", table, room)

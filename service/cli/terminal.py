@@ -11,14 +11,14 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from service.escaping import escape
+from beds.escaping import escape
 
 MAX_WIDTH = 110
 
 
 def line(text: str, style: str = "") -> Text:
     """Return `text` on one line, with its control characters escaped."""
-    return Text(escape(text, ascii), style=style)
+    return Text(escape(text), style=style)
 
 
 def lines(text: str, style: str = "") -> Text:

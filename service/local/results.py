@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import PrivateAttr
 
-from beds.figures import Interval, figure
+from beds.figures import Interval, figure, format_interval
 from beds.reports import Cell, Gain, Report, Table
 from graders.grader import Graded
 from graders.intake.source import RankerSource
@@ -73,7 +73,8 @@ class GradedRanker(Verdict, Report):
             )
             said.append(_method(score))
             if score.offline_gain:
-                said.append(f"On recorded decisions, its gain in the cost to come is {score.offline_gain.as_gain()}.")
+                gain = format_interval(score.offline_gain, "+")
+                said.append(f"On recorded decisions, its gain in the cost still to come is {gain}.")
             if score.hindsight_best is not None:
                 said.append(ONE_PICK_AT_A_TIME)
         return said

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi.responses import JSONResponse
 from pydantic_core import to_json
 
-from service.escaping import escape
+from beds.escaping import escape
 
 
 def escape_controls(text: str) -> str:

@@ -9,8 +9,8 @@ JOINERS = "\u200c\u200d"  # these format characters are part of spelling, in Per
 NOT_PLAIN_ASCII = re.compile("[^ -~]")
 
 
-def escape(text: str, quote: Callable[[str], str], keep: str = "") -> str:
-    """Return `text` with its control characters written as escapes, but for those in `keep`.
+def escape(text: str, quote: Callable[[str], str] = ascii, keep: str = "") -> str:
+    """Return `text` with its line breaks and control characters written as escapes, but for those in `keep`.
 
     `quote` chooses the notation. It turns one character into a quoted literal, as `ascii` and `json.dumps` do.
     """
