@@ -9,12 +9,13 @@ from typing import Annotated
 
 import typer
 
+from service.cli.added_beds import bed
 from service.cli.evaluating import evaluate, fit
 from service.cli.exits import CommandError, ExitStatus
 from service.cli.grading import check, compare, grade
 from service.cli.image import build_image
 from service.cli.inspecting import beds, doctor
-from service.cli.logs import bed, diagnose
+from service.cli.logs import diagnose
 from service.cli.operating import prune, regrade, serve, token, worker
 from service.cli.recording import record
 from service.cli.replaying import replay

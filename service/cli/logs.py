@@ -1,16 +1,13 @@
-"""The commands `diagnose`, `bed add` and `bed remove`, which work on a planner's own logged episodes."""
+"""`diagnose`, and the options of every command that reads a planner's logged episodes."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from service.cli.exits import CommandError, ExitStatus, exiting
-from service.cli.inspecting import prepare, show_beds
-from service.cli.operating import operating
-from service.cli.options import AsJson, DataFolder, writable
-from service.cli.trials import running_users_code
+from service.cli.options import AsJson, writable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -28,13 +25,10 @@ ColumnOptions = Annotated[
         help="Say which column or array plays a role, as in cost=miss or 'features=speed,obs_*'. It can be repeated.",
     ),
 ]
-BedName = Annotated[str, Argument(help="Lower-case letters, digits, - and _.")]
 Objective = Annotated[
     Literal["cost", "success"] | None,
     Option(help="The label to judge picks on, if the file has both `cost` and `success`."),
 ]
-
-bed = Typer(name="bed", help="Make beds of your own planner's logged episodes.", no_args_is_help=True)
 
 
 def by_role(options: list[str] | None) -> dict[str, list[str]]:
@@ -75,60 +69,6 @@ def diagnose(
         note(f"The plot is in {plot}.")
     elif not as_json:
         note("For a picture of this, add --plot diagnosis.png.")
-
-
-@bed.command()
-def add(
-    name: BedName,
-    file: Annotated[Path, Argument(exists=True, help="A log, as for `diagnose`, or a task's Python file.")],
-    objective: Objective = None,
-    column: ColumnOptions = None,
-    budget: Annotated[
-        int | None, Option(help="How many numbers a ranker may hold. Default: 70,000, plus 128 a feature.")
-    ] = None,
-    replace: Annotated[
-        bool, Option("--replace", help="Replace the bed of this name. Its episodes keep their sides of the split.")
-    ] = False,
-    public_training: Annotated[
-        bool,
-        Option(
-            "--public-training",
-            help="Let a server's submitters download their trained weights, which can hold the whole training set.",
-        ),
-    ] = False,
-    episodes: Annotated[int, Option(help="For a task: how many episodes each arm of a verdict plays.")] = 2000,
-    data: DataFolder = None,
-    as_json: AsJson = False,
-) -> None:
-    """Offer logged episodes as a bed, or a task as a bed that is judged in closed loop."""
-    from resolvent.errors import BadLog
-    from service import logged_beds
-    from service.cli.terminal import note
-
-    with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, BadLog):
-        options = objective, budget, replace, public_training
-        if file.suffix == ".py":
-            with running_users_code():
-                added = logged_beds.add_task_bed(settings, name, str(file), episodes, *options)
-                prepare(added, settings)
-            notes = [f"{file} is trusted code: the grader runs it outside any sandbox. Leave it where it is."]
-        else:
-            added, notes = logged_beds.add_bed(settings, name, file, *options, by_role(column))
-    show_beds([added], settings, as_json)
-    for each in [*notes, f"Added. Grade on it with --bed {name}."]:
-        note(each)
-
-
-@bed.command()
-def remove(name: BedName, data: DataFolder = None) -> None:
-    """Stop offering a logged bed, and delete its episodes. Its verdicts stay."""
-    from resolvent.errors import UnknownBed
-    from service import logged_beds
-    from service.cli.terminal import note
-
-    with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, UnknownBed):
-        logged_beds.remove_bed(settings, name)
-    note(f"Removed {name}.")
 
 
 def _describe(found: "Diagnosis") -> Iterator["RenderableType"]:
