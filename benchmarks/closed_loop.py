@@ -17,9 +17,9 @@ from beds.figures import format_interval
 from beds.intervals import mean_interval
 from benchmarks import harness
 from graders.closed_loop.comparison import paired_gain
-from graders.closed_loop.episode import Episode
-from graders.closed_loop.learning import learn
-from graders.closed_loop.player import Player
+from graders.closed_loop.learning.rounds import learn
+from graders.closed_loop.playing.episode import Episode
+from graders.closed_loop.playing.player import Player
 from graders.closed_loop.seeds import Purpose, episode_seeds
 from graders.closed_loop.task import load_task
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from graders.closed_loop.fingerprint import fingerprint
+from graders.closed_loop.playing.fingerprint import fingerprint
 from graders.closed_loop.task import FileFunction, UserFile, split_reference
 from resolvent.errors import UsageError
 from resolvent.planners import ModuleReranker

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from beds.figures import Interval
 from beds.intervals import mean_interval
-from graders.closed_loop.episode import Episode
+from graders.closed_loop.playing.episode import Episode
 from graders.closed_loop.results import Comparison
 
 Episodes = Sequence[Episode]

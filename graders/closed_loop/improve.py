@@ -5,10 +5,10 @@ from os import PathLike
 
 from graders.closed_loop.arms import make_arm, plain_arm
 from graders.closed_loop.comparison import Episodes, compare, paired_gain, task_warnings
-from graders.closed_loop.learning import LEAST_EPISODES, learn
-from graders.closed_loop.player import Player, check_count
+from graders.closed_loop.learning.rounds import LEAST_EPISODES, learn
+from graders.closed_loop.playing.player import Player
 from graders.closed_loop.results import ArmResult, ImproveResult
-from graders.closed_loop.seeds import Purpose, episode_seeds
+from graders.closed_loop.seeds import Purpose, check_count, episode_seeds
 from graders.closed_loop.task import Task, TaskLike, load_task
 from resolvent.reranker import Reranker
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from graders.closed_loop.episode import Episode
-from graders.closed_loop.learning import LEAST_EPISODES, learn
-from graders.closed_loop.player import MAX_EPISODES, Player, check_count
-from graders.closed_loop.playing import Call, one_thread, play_call
-from graders.closed_loop.progress import show_progress
-from graders.closed_loop.seeds import Purpose, episode_seeds
+from graders.closed_loop.learning.rounds import LEAST_EPISODES, learn
+from graders.closed_loop.playing.calls import Call, one_thread, play_call
+from graders.closed_loop.playing.episode import Episode
+from graders.closed_loop.playing.player import Player
+from graders.closed_loop.playing.progress import show_progress
+from graders.closed_loop.seeds import MAX_EPISODES, Purpose, check_count, episode_seeds
 from graders.closed_loop.task import Task, TaskLike, load_task
 from resolvent.errors import TaskError
 from resolvent.reranker import Array, Reranker, as_tensor

@@ -119,7 +119,7 @@ def users_traceback(error: BaseException) -> str:
 
 
 def _is_ours(filename: str) -> bool:
-    return Path(filename).parent == Path(__file__).parent
+    return Path(filename).is_relative_to(Path(__file__).parent)
 
 
 def _entry(module: ModuleType, name: str) -> str:

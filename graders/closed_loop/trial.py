@@ -6,10 +6,10 @@ from os import PathLike
 
 from graders.closed_loop.arms import ArmLike, make_arm, plain_arm
 from graders.closed_loop.comparison import compare, mean_outcome, task_warnings, unseeded_warning
-from graders.closed_loop.episode import Episode
-from graders.closed_loop.player import Player, check_count
+from graders.closed_loop.playing.episode import Episode
+from graders.closed_loop.playing.player import Player
 from graders.closed_loop.results import ArmResult, TrialResult
-from graders.closed_loop.seeds import Purpose, episode_seeds
+from graders.closed_loop.seeds import Purpose, check_count, episode_seeds
 from graders.closed_loop.task import Task, TaskLike, UserFile, load_task
 from resolvent.errors import UsageError
 

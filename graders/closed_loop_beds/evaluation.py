@@ -8,7 +8,7 @@ import numpy as np
 from beds.cache import Cache
 from beds.closed_loop import ClosedLoopBed
 from beds.intervals import Estimate, paired_difference
-from graders.closed_loop.episode import Episode
+from graders.closed_loop.playing.episode import Episode
 from graders.closed_loop.seeds import RANGE, Purpose
 from graders.closed_loop_beds.baselines import ClosedLoopBaselines
 from graders.closed_loop_beds.labelled import LabelledBed

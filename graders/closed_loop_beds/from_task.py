@@ -10,8 +10,8 @@ from beds.logs.build import check_name, default_budget, flop_budget
 from beds.logs.labels import BASE
 from beds.logs.log import Outcome
 from beds.task_bed import TaskCard, file_digest
-from graders.closed_loop.player import check_count
 from graders.closed_loop.record import probe
+from graders.closed_loop.seeds import check_count
 from graders.closed_loop.task import FileFunction, load_task
 from resolvent.errors import TaskError
 

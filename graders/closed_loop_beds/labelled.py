@@ -12,7 +12,7 @@ from beds.closed_loop import ClosedLoopBed
 from resolvent._source import source_digest
 
 ROOT = Path(__file__).parents[2]
-LABELLING_CODE = ("graders/closed_loop/*.py", "graders/closed_loop_beds/*.py", "resolvent/value.py")
+LABELLING_CODE = ("graders/closed_loop/**/*.py", "graders/closed_loop_beds/*.py", "resolvent/value.py")
 
 
 class LabelledBed(Bed):

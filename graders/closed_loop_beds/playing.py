@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from beds.cache import Cache
 from beds.closed_loop import ClosedLoopBed
-from graders.closed_loop.episode import Episode
-from graders.closed_loop.playing import one_thread
+from graders.closed_loop.playing.calls import one_thread
+from graders.closed_loop.playing.episode import Episode
 from graders.closed_loop.record import play
 from graders.closed_loop.task import Task, load_task
 from resolvent.errors import TaskError

@@ -3,7 +3,7 @@ import pytest
 
 import daedalus
 from daedalus import TaskError, UsageError
-from graders.closed_loop.learning import WeightSearch
+from graders.closed_loop.learning.rounds import WeightSearch
 from service.cli.template.task import episode as cart
 from tests.graders.closed_loop.toys import pick, picks, true_cost, with_outcome
 

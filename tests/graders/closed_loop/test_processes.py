@@ -13,7 +13,7 @@ from distributed import Client
 
 import daedalus
 from daedalus import TaskError, UsageError
-from graders.closed_loop.fingerprint import fingerprint
+from graders.closed_loop.playing.fingerprint import fingerprint
 from tests.graders.closed_loop import toys
 from tests.graders.closed_loop.toys import pick, true_cost
 
@@ -79,7 +79,7 @@ def test_a_workers_failure_gives_the_seed_and_cause(fault, message):
 
 
 def test_a_worker_whose_parent_is_gone_exits():
-    code = "from graders.closed_loop.playing import start_worker, time; start_worker(-1, ''); time.sleep(60)"
+    code = "from graders.closed_loop.playing.calls import start_worker, time; start_worker(-1, ''); time.sleep(60)"
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True)
     assert (ended.returncode, ended.stderr) == (1, b"")
 

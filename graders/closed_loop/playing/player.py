@@ -7,7 +7,6 @@ from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from multiprocessing import TimeoutError as WorkersSilent
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -15,11 +14,7 @@ from typing import Any, Self
 from joblib import Parallel, delayed, effective_n_jobs
 
 from graders.closed_loop.arms import Arm
-from graders.closed_loop.episode import Episode
-from graders.closed_loop.fingerprint import fingerprint, sources_digest
-from graders.closed_loop.journal import Journal
-from graders.closed_loop.parcels import Parcel
-from graders.closed_loop.playing import (
+from graders.closed_loop.playing.calls import (
     Call,
     Played,
     failure,
@@ -29,7 +24,12 @@ from graders.closed_loop.playing import (
     play_job,
     start_worker,
 )
-from graders.closed_loop.progress import show_progress
+from graders.closed_loop.playing.episode import Episode
+from graders.closed_loop.playing.fingerprint import fingerprint, sources_digest
+from graders.closed_loop.playing.journal import Journal
+from graders.closed_loop.playing.parcels import Parcel
+from graders.closed_loop.playing.progress import show_progress
+from graders.closed_loop.seeds import check_count
 from graders.closed_loop.task import Task
 from graders.settings import GraderSettings
 from resolvent.errors import TaskError, UsageError
@@ -37,13 +37,6 @@ from resolvent.errors import TaskError, UsageError
 JOB_SECONDS = 0.05  # quick episodes are sent to a worker together, as each message costs about a millisecond
 FIRST_LIMIT, LEAST_LIMIT, TIMES_SLOWEST = 600.0, 60.0, 20  # the default timeout; see `Pace.limit`
 EPISODES_WITHOUT_COSTS = 50  # a few may start at their goal, but not so many in a row
-MAX_EPISODES = 1_000_000
-
-
-def check_count(name: str, count: Any, least: int, most: int = MAX_EPISODES) -> int:
-    if not isinstance(count, Integral) or isinstance(count, bool) or not least <= int(count) <= most:
-        raise UsageError(f"{name} must be a whole number from {least:,} to {most:,}, not {count!r:.40}.")
-    return int(count)
 
 
 @dataclass

@@ -10,7 +10,7 @@ from uuid import uuid4
 import cloudpickle
 import numpy as np
 
-from graders.closed_loop.fingerprint import is_users_module
+from graders.closed_loop.playing.fingerprint import is_users_module
 from graders.closed_loop.task import users_traceback
 from resolvent.errors import TaskError
 

@@ -12,9 +12,9 @@ from functools import cache
 import torch
 from threadpoolctl import threadpool_limits
 
-from graders.closed_loop.episode import Episode
-from graders.closed_loop.parcels import Parcel
-from graders.closed_loop.recorder import Recorder
+from graders.closed_loop.playing.episode import Episode
+from graders.closed_loop.playing.parcels import Parcel
+from graders.closed_loop.playing.recorder import Recorder
 from graders.closed_loop.task import Task, users_traceback
 from resolvent.errors import TaskError
 from resolvent.reranker import Reranker

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 from torch.optim.adamw import adamw
 
-from graders.closed_loop.visits import Visits, Whitening
+from graders.closed_loop.learning.visits import Visits, Whitening
 from resolvent.value import Layer, Value, run_members
 
 MEMBERS, WIDTHS = 4, (32, 32, 32)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from graders.closed_loop.episode import Episode
+from graders.closed_loop.playing.episode import Episode
 from resolvent.errors import UsageError
 
 HEADER = b"daedalus episodes 1\n"

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
-from graders.closed_loop.episode import Episode, Trace
+from graders.closed_loop.playing.episode import Episode, Trace
 from resolvent.errors import TaskError
 from resolvent.reranker import Array, Reranker, ValueReranker, as_tensor, like
 

@@ -10,9 +10,9 @@ import torch
 
 from graders.closed_loop.arms import make_arm, plain_arm
 from graders.closed_loop.comparison import Episodes
-from graders.closed_loop.fitting import ValueLearner
-from graders.closed_loop.player import Player
-from graders.closed_loop.visits import Visits, failure_cost, losses
+from graders.closed_loop.learning.fitting import ValueLearner
+from graders.closed_loop.learning.visits import Visits, failure_cost, losses
+from graders.closed_loop.playing.player import Player
 from resolvent.reranker import Reranker, ValueReranker
 from resolvent.value import Value
 
