@@ -1,4 +1,4 @@
-"""Each bed's posterior beside the yardstick's: error, and working memory at ten times the episodes."""
+"""Each bed's posterior beside the yardstick's: speed, error, and working memory at ten times the episodes."""
 
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -36,7 +36,7 @@ def contests(plain: ModuleType, rng: np.random.Generator) -> Iterator[Contest]:
     def dial(count: int, bed: Dial):
         problems, generator = Problems.draw(count, rng), torch.Generator().manual_seed(0)
         given = [*map(torch.from_numpy, vars(problems).values()), bed.sigma, bed.share, plain.dial_world(), generator]
-        return lambda: bed.posterior(problems, rng)[0], lambda: plain.dial_posterior(*given)
+        return lambda: bed.posterior(problems, rng), lambda: plain.dial_posterior(*given)
 
     def torus(count: int, bed: Torus):
         starts = plain.torus_episodes(count, rng)
@@ -44,7 +44,7 @@ def contests(plain: ModuleType, rng: np.random.Generator) -> Iterator[Contest]:
 
     yield Contest("shift", shift, 8192, 8192)
     for bed in (Dial(), Dial(share=0.9), Dial(share=0.75), Dial(share=0)):
-        yield Contest(bed.name, lambda count, bed=bed: dial(count, bed), 96, 256)
+        yield Contest(bed.name, lambda count, bed=bed: dial(count, bed), 48, 256)
     for torus_bed in (Torus(lead=12), Torus(), Torus(lead=32)):
         yield Contest(torus_bed.name, lambda count, bed=torus_bed: torus(count, bed), 1000, 8192)
 
@@ -80,11 +80,12 @@ def timings(yardstick: Path) -> Iterator[harness.Timing]:
 
 def measure(contest: Contest) -> list[str]:
     ours, theirs = contest.prepare(contest.episodes)
-    (our_mean, our_error, _), (their_mean, their_error, _) = twice(ours), twice(theirs)
+    (our_mean, our_error, _), (their_mean, their_error, their_seconds) = twice(ours), twice(theirs)
     few, many = (contest.prepare(count)[0] for count in (contest.our_episodes, 10 * contest.our_episodes))
     noise = ((our_error**2 + their_error**2) / 2) ** 0.5
     return [
         contest.name,
+        f"{their_seconds / contest.episodes / (twice(few)[2] / contest.our_episodes):.0f}",
         f"{our_error:.4f}",
         f"{their_error:.4f}",
         f"{rms(our_mean - their_mean) / noise:.2f}",
@@ -98,7 +99,7 @@ def main() -> None:
     arguments = options.parse_args()
     plain = harness.load_yardstick(arguments.yardstick, "plain_beds")
     chosen = [each for each in contests(plain, np.random.default_rng(0)) if each.name.split(":")[0] in arguments.beds]
-    columns = ["Bed", "RMS error", "Yardstick's", "Disagreement"]
+    columns = ["Bed", "Times faster", "RMS error", "Yardstick's", "Disagreement"]
     harness.print_table([*columns, "MB at 1× and 10×"], map(measure, chosen))
     print("Disagreement is the RMS difference between the two, over what noise alone gives: 1 means no bias.")
 

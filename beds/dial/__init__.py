@@ -9,6 +9,7 @@ from pydantic import Field
 
 from beds.bed import Bed, Episodes, Exam, Floats, Recipe, Terms
 from beds.cache import Cache
+from beds.dial import own_errors, shared_error
 from beds.dial import world as dial_world
 from beds.dial.world import ACTION, STATE, STEPS
 from beds.ordering import nearest_first, ranks
@@ -89,18 +90,28 @@ class Dial(Bed):
     def draw_exam(self, count: int, rng: np.random.Generator, cache: Cache) -> Exam:
         problems, features = self.propose(count, rng, cache)
         cost = self.realised_cost(problems, rng)
-        chances, distances = self.posterior(problems, rng)
+        bayes_pick = self.posterior(problems, rng).argmax(1)
         return Exam(
             features=features,
-            expected=self._value(*self.posterior(problems, rng)),
+            expected=self.posterior(problems, rng),
             realised=self._value((cost == cost.min(1, keepdims=True)).astype(np.float32), cost),
             cost=cost,
-            bayes_pick=np.lexsort((distances, -self._value(chances, distances)))[:, 0],
+            bayes_pick=bayes_pick,
         )
 
-    def posterior(self, problems: Problems, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Return each candidate's chance of ending nearest the goal, and its mean distance, under the true dynamics."""
-        return dial_world.posterior(problems.start, problems.plans, problems.goal, self.sigma, self.share, rng)
+    def posterior(self, problems: Problems, rng: np.random.Generator) -> Floats:
+        """Return each candidate's expected value [N, K] under the true dynamics."""
+        if self.objective == "hit" and self.share < 1:
+            return self._under_own_errors(problems, rng)
+        return self._value(*self._under_one_error(problems, rng))
+
+    def _under_one_error(self, problems: Problems, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Return the chances of winning at `share` 1, and the mean distances, which are the same at any `share`."""
+        return shared_error.posterior(problems.start, problems.plans, problems.goal, self.sigma, rng)
+
+    def _under_own_errors(self, problems: Problems, rng: np.random.Generator) -> Floats:
+        shared_sigma, own_sigma = self.sigma * self.share**0.5, self.sigma * (1 - self.share) ** 0.5
+        return own_errors.chances(problems.start, problems.plans, problems.goal, shared_sigma, own_sigma, rng)
 
     @property
     def _code(self) -> str:
@@ -115,7 +126,9 @@ class Dial(Bed):
 
     def _labelled(self, count: int, rng: np.random.Generator, cache: Cache) -> dict[str, Floats]:
         problems, features = self.propose(count, rng, cache)
-        chances, distances = self.posterior(problems, rng)
+        chances, distances = self._under_one_error(problems, rng)
+        if self.share < 1:
+            chances = self._under_own_errors(problems, rng)
         return {"features": features, "chances": chances, "distances": distances}
 
     def _episodes(self, features: Floats, chances: Floats, distances: Floats) -> Episodes:

@@ -1,6 +1,7 @@
 """Bed `dial`'s learned world model: an MLP that predicts the next state from a state and an action."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.nn import functional
 from beds.bed import Floats
 from beds.dial.world import ACTION, STATE, STEPS, step
 from beds.fitting import Weights, fit_in_place, one_thread
+from beds.kernels import compiled, half_tanh
 from beds.sampling import across_threads
 
 WIDTHS = (STATE + ACTION, 256, 256, STATE)
@@ -66,6 +68,31 @@ def _transitions(rng: np.random.Generator) -> tuple[Floats, Floats]:
 
 def _forward(parameters: dict[str, Tensor], hidden: Tensor) -> Tensor:
     for layer in range(len(WIDTHS) - 1):
-        hidden = functional.gelu(hidden, approximate="tanh") if layer else hidden
+        hidden = _Gelu.apply(hidden) if layer else hidden
         hidden = functional.linear(hidden, parameters[f"weight{layer}"].T, parameters[f"bias{layer}"])
     return hidden
+
+
+class _Gelu(torch.autograd.Function):
+    """GELU in its tanh form. torch's own computes tanh again going backward, and takes longer than the layers do."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor) -> Tensor:
+        outputs, context.slopes = torch.empty_like(inputs), torch.empty_like(inputs)
+        _gelu(*(tensor.detach().view(-1).numpy() for tensor in (inputs, outputs, context.slopes)))
+        return outputs
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return context.slopes.mul_(gradient)
+
+
+@compiled()
+def _gelu(inputs: Floats, outputs: Floats, slopes: Floats) -> None:
+    linear, cubic = np.float32(0.7978846), np.float32(0.7978846 * 0.044715)
+    for index in range(len(inputs)):
+        x = min(max(inputs[index], np.float32(-4)), np.float32(4))  # further out, x³ would magnify half_tanh's error
+        bend = half_tanh(x * (linear + cubic * x * x))
+        gate, gate_slope = np.float32(0.5) + bend, np.float32(0.5) - np.float32(2) * bend * bend
+        outputs[index] = inputs[index] * gate
+        slopes[index] = gate + x * gate_slope * (linear + np.float32(3) * cubic * x * x)

@@ -69,23 +69,33 @@ def test_the_start_error_spreads_the_ends_q_times_as_far_as_the_actions(q, rng):
 def test_floor_and_ceiling_match_the_plain_version(share, count, floor, ceiling, rng):
     """Its figures come from 1,000 episodes, and are rounded."""
     problems, bed, rows = Problems.draw(count, rng), Dial(share=share), np.arange(count)
-    choosing, scoring = (bed.posterior(problems, rng)[0] for _ in range(2))
+    choosing, scoring = (bed.posterior(problems, rng) for _ in range(2))
     for picks, figure in ((true_distance(problems).argmin(1), floor), (choosing.argmax(1), ceiling)):
         values = scoring[rows, picks].astype(float)
         assert values.mean() == pytest.approx(figure, abs=0.0005 + 3 * values.std() * (1 / count + 1 / 1000) ** 0.5)
 
 
-@pytest.mark.parametrize("share", [1, 0.8, 0])
-def test_the_compiled_posterior_agrees_with_plain_rollouts_and_is_as_exact_as_2048_of_them(share, rng):
-    bed, problems, draws = Dial(share=share), Problems.draw(1, rng), 8192
+@pytest.mark.parametrize(("share", "q"), [(1, 3), (0.98, 3), (0.8, 3), (0, 3), (0.5, 1), (0.5, 30)])
+def test_the_compiled_posterior_agrees_with_plain_rollouts_and_is_as_exact_as_2048_of_them(share, q, rng):
+    bed, problems, draws = Dial(share=share, q=q), Problems.draw(1, rng), 8192
     errors = dial_world.start_errors(rng.standard_normal((draws, 64, 8), np.float32), bed.sigma, share)
     distances = true_distance(problems, errors)
     plain = np.bincount(distances.argmin(1), minlength=63) / draws
-    repeats = np.array([bed.posterior(problems, rng) for _ in range(48)])[:, :, 0]
-    chances, means = repeats.mean(0)
-    assert (abs(chances - plain) < 4.5 * np.sqrt(chances * (1 / draws + 1 / 48 / 2048))).all()
-    assert (abs(means - distances.mean(0)) < 4.5 * distances.std(0) / draws**0.5).all()
-    assert repeats[:, 0].var(0, ddof=1).mean() < (chances * (1 - chances)).mean() / 2048
+    wins, values = (
+        np.array([each.posterior(problems, rng)[0] for _ in range(24)]) for each in (bed, DialCost(share=share, q=q))
+    )
+    chances = wins.mean(0)
+    assert (abs(chances - plain) < 4.5 * np.sqrt((chances + 1 / draws) * (1 / draws + 1 / 24 / 2048))).all()
+    assert (abs(values.mean(0) + distances.mean(0)) < 4.5 * distances.std(0) / draws**0.5).all()
+    assert wins.var(0, ddof=1).mean() < (chances * (1 - chances)).mean() / 2048
+    assert values.var(0, ddof=1).mean() < distances.var(0).mean() / 2048
+
+
+def test_the_compiled_gelu_and_its_slope_are_those_of_torch():
+    inputs = torch.linspace(-20, 20, 4001, requires_grad=True)
+    ours, theirs = dial_predictor._Gelu.apply(inputs), torch.nn.functional.gelu(inputs, approximate="tanh")
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), inputs) for each in (ours, theirs)), atol=1e-3, rtol=0)
 
 
 def test_the_posterior_needs_no_more_memory_for_more_episodes(rng):
