@@ -10,6 +10,8 @@ _CLASSES = {
     "hit": "Hit",
     "success": "Success",
     "cost": "Cost",
+    "reward": "Reward",
+    "relevance": "Relevance",
 }
 OBJECTIVES: dict[str, Objective] = {
     name: resolve_name(f"{__name__}.{name}:{kind}")() for name, kind in _CLASSES.items()

@@ -20,7 +20,8 @@ class Cost(Objective):
         """Take a softmax of the values, in units of their spread within episodes, so that the cost's unit is free."""
         centred = values - values.sum(1, keepdim=True) / real.sum(1, keepdim=True).clamp(min=1)
         spread = centred[real].std().clamp(min=1e-12)
-        return (emphasis * centred / spread).masked_fill(~real, -math.inf).softmax(1).nan_to_num()
+        best = values.masked_fill(~real, -math.inf).amax(1, keepdim=True)  # a huge penalty would swamp `centred`
+        return (emphasis * (values - best) / spread).masked_fill(~real, -math.inf).softmax(1).nan_to_num()
 
     def regret_costs(self, values: np.ndarray, realised_costs: np.ndarray) -> np.ndarray:
         """The expected cost has the same mean as the realised one, and far less noise."""
