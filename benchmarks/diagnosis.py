@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_limits
 from beds.diagnosis import Diagnosis, examine
 from beds.diagnosis.endpoints import ErrorSums
 from beds.diagnosis.folds import FOLDS, held_out
-from beds.logs.log import Log, read_log, varies
+from beds.logs.log import Log, varies
+from beds.logs.ragged import read_padded
 from benchmarks.log_kinds import KINDS, LogKind
 from resolvent.errors import BadLog
 from resolvent.objectives.base import picked
@@ -89,12 +90,12 @@ def diagnosis_rates(logs: int, kinds: Mapping[str, Draw] = NO_GAIN | REAL_GAIN, 
     for name, draw in kinds.items():
         rng, samples, results = np.random.default_rng([first_seed, 1]), [], []
         for _ in range(TRUTH_LOGS):
-            samples.append(_figures_of(truth := read_log(draw(rng, True), 1)))
+            samples.append(_figures_of(truth := read_padded(draw(rng, True), 1)))
         figures = {figure: max(float(np.mean([each[figure] for each in samples])), 0) for figure in samples[0]}
         with threadpool_limits(1):
             for seed in range(first_seed, first_seed + logs):
                 try:
-                    found, tried = examine(read_log(draw(np.random.default_rng([seed, 2]), False), 1))
+                    found, tried = examine(read_padded(draw(np.random.default_rng([seed, 2]), False), 1))
                 except BadLog:
                     continue
                 scores = held_out(tried[0].scorers, truth, np.arange(len(truth.mask)) % FOLDS)

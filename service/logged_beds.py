@@ -5,7 +5,8 @@ from beds.cache import Cache
 from beds.logs import file_store
 from beds.logs.build import make_bed
 from beds.logs.columns import Columns
-from beds.logs.log import Outcome, Source
+from beds.logs.log import Outcome
+from beds.logs.sources import Source
 from beds.registry import is_simulated
 from resolvent.errors import BadLog, UnknownBed
 from service.settings import Settings

@@ -15,8 +15,10 @@ from beds.intervals import estimate, mean_interval
 from beds.logs.baseline import baseline_notes, is_worse_than_chance
 from beds.logs.columns import Columns
 from beds.logs.dependence import find_groups
-from beds.logs.log import Log, Outcome, Source, read_log, varies
+from beds.logs.log import Label, Log, Outcome, varies
 from beds.logs.planner_log import PlannerLog
+from beds.logs.ragged import read_padded
+from beds.logs.sources import Source
 from beds.picks import estimate_picks
 from resolvent.errors import BadLog
 from resolvent.objectives.base import picked
@@ -40,7 +42,7 @@ class Diagnosis(Record):
     groups: int = Field(description="The groups of episodes that depend on one another, as given or as found")
     candidates: int
     dimensions: int | None = None
-    objective: Outcome = Field(description="What the gains are in")
+    objective: Label = Field(description="What the gains are in")
     baseline: Literal["base_scores", "distance", "random"] = Field(description="What makes the planner's own pick")
     shared_fraction: Interval | None = Field(None, description="The share of squared error that all candidates have")
     error: float | None = Field(None, description="Root mean square length of realised minus predicted")
@@ -48,7 +50,7 @@ class Diagnosis(Record):
     spread: float | None = Field(None, description="Root mean square distance of a prediction from its set's centre")
     shared_to_spread: float | None = Field(None, description="shared_error over spread; null if there is no spread")
     hit: Interval | None = Field(description="How often the planner's pick turns out best; null if there is no choice")
-    regret: Interval = Field(description="How much more the planner's pick costs than the best candidate")
+    regret: Interval = Field(description="How much worse the planner's pick turns out than the best candidate")
     corrections: list[Correction] = Field(description="The corrections that were tried, best first")
     gain: Interval = Field(description="What the best correction gains an episode, held out; positive is better")
     direct_gain: Interval = Field(description="The same from the two picks alone, which assumes less")
@@ -70,12 +72,11 @@ def diagnose(source: Source, objective: Outcome | None = None, columns: Columns 
     Raises:
         BadLog: If an array is wrong, or the episodes depend on one another and form too few groups.
     """
-    if isinstance(source, PlannerLog) and len(source.blocks) == 1:
-        if len(source) < FEWEST_EPISODES:
-            raise BadLog(f"The log has too few episodes: {len(source)}. Log at least {FEWEST_EPISODES}.")
-        block = source.first_block
-        return examine(block if block.group is None else replace(block, group=source.group))[0]
-    return examine(read_log(source, FEWEST_EPISODES, objective, columns))[0]
+    if not isinstance(source, PlannerLog):
+        return examine(read_padded(source, FEWEST_EPISODES, objective, columns))[0]
+    if len(source) < FEWEST_EPISODES:
+        raise BadLog(f"The log has too few episodes: {len(source)}. Log at least {FEWEST_EPISODES}.")
+    return examine(source.in_one_block())[0]
 
 
 def examine(log: Log) -> tuple[Diagnosis, list[Tried]]:
@@ -101,7 +102,7 @@ def examine(log: Log) -> tuple[Diagnosis, list[Tried]]:
         no_choice=int((~has_choice).sum()),
         groups=int(grouping.group.max()) + 1,
         candidates=log.mask.shape[1],
-        objective=log.objective,
+        objective=log.label,
         baseline=log.baseline,
         **(_error_figures(log, sums, group) if sums else {}),
         hit=mean_interval(hits, group[has_choice], bounds=(0, 1)) if len(np.unique(group[has_choice])) > 1 else None,

@@ -25,7 +25,7 @@ def is_worthwhile(tried: Tried, at_stake: float) -> bool:
 
 def recommend(log: Log, tried: list[Tried], at_stake: float, maybe_reward: bool) -> str:
     """Return the advice, in a few sentences. `tried` has the best correction first."""
-    improves = "lowers the cost" if log.objective == "cost" else "raises success"
+    improves = {"cost": "lowers the cost", "success": "raises success"}.get(log.label, f"raises the {log.label}")
     pick, gain = BASELINES[log.baseline][0], tried[0].gain
     if is_worthwhile(tried[0], at_stake):
         return (

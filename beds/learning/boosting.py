@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beds.bed import Floats
+from beds.logs.baseline import without_penalties
 from beds.logs.log import centred
 from resolvent.errors import SetupError
 from resolvent.trees import DEPTH, SPLITS, Trees, with_set_features
@@ -50,9 +51,9 @@ class WithinEpisodes:
         return "loss", float(np.square(self.gradient(guess, data)[0]).mean()), False
 
 
-def targets(values: Floats, mask: Flags) -> Floats:
+def targets(x: Floats, values: Floats, mask: Flags) -> Floats:
     """Return `values` [N, K] less each episode's mean, with outliers clipped, and with a variance of 1."""
-    within = centred(values.astype(float), mask)
+    within = centred(without_penalties(values.astype(float), x[..., -2], mask), mask)
     if not (sizes := np.abs(within[within != 0])).size:
         return np.zeros_like(values)
     within = centred((within / np.quantile(sizes, 0.9)).clip(-OUTLIER, OUTLIER), mask)
@@ -80,7 +81,7 @@ def boost(x: Floats, values: Floats, mask: Flags, held: Flags, kind: str = "tree
         options |= {"objective": "lambdarank", "eval_at": [10], "label_gain": list(range(GRADES))}
         labels = [_grades(values, mask)[side] for side in sides]
     else:
-        base, target = centred(x[..., -2].astype(float), mask), targets(values, mask)
+        base, target = centred(x[..., -2].astype(float), mask), targets(x, values, mask)
         slope = float(np.vdot(base[~held], target[~held]) / (np.vdot(base[~held], base[~held]) or 1))
         fitting, stopping = (WithinEpisodes.of((target - slope * base)[side], side.nonzero()[0]) for side in sides)
         options |= {"objective": fitting.gradient, "metric": "None", "lambda_l2": 10}

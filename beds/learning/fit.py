@@ -13,7 +13,7 @@ from beds.fitting import one_thread
 from beds.learning.blending import choose_shares, spread, worth
 from beds.learning.boosting import FEWEST_CANDIDATES, MOST_CANDIDATES, MOST_NUMBERS, Flags, boost, random_candidates
 from beds.learning.networks import NetworkData, fit_line, fit_network
-from beds.logs.build import bed_features
+from beds.logs.features import bed_features
 from beds.logs.log import varies
 from beds.logs.planner_log import PlannerLog, as_log
 from beds.scoring.evaluate import evaluate
@@ -42,12 +42,12 @@ class _Sample:
     def of(cls, log: PlannerLog, rng: np.random.Generator) -> Self:
         width = len(log.feature_names) + 2
         most = np.clip(MOST_NUMBERS // (len(log) * width), FEWEST_CANDIDATES, MOST_CANDIDATES)
-        sizes = np.concatenate([block.mask.sum(1) for _, block in log.blocks]).clip(max=most)
+        sizes = np.concatenate([block.mask.sum(1) for block in log.blocks]).clip(max=most)
         count = int(min(sizes.max(), max(FEWEST_CANDIDATES, 4 * sizes.mean())))
         episodes = np.sort(rng.permutation(len(log))[: max(MOST_NUMBERS // (count * width), 100)])
         x = np.zeros((len(episodes), count, width), np.float32)
         values, mask = np.zeros(x.shape[:2], np.float32), np.zeros(x.shape[:2], bool)
-        for at, piece in log.pieces():
+        for at, piece in (each for block in log.blocks for each in block.pieces()):
             is_chosen, some = np.isin(at, episodes), random_candidates(piece.mask, count, rng)
             for whole, part in ((x, bed_features(piece)), (values, piece.values), (mask, piece.mask)):
                 whole[np.searchsorted(episodes, at[is_chosen]), : some[1].shape[1]] = part[some][is_chosen]
@@ -78,7 +78,7 @@ def fit(log: Any, *, seed: int = 0) -> FittedReranker:
         )
     if not varies(sample.values, sample.mask).any():
         raise BadLog("In every episode all the candidates turn out alike. Check the labels.")
-    fold, has_base = rng.permutation(group.max() + 1)[group] % FOLDS, log.first_block.baseline != "random"
+    fold, has_base = rng.permutation(group.max() + 1)[group] % FOLDS, log.baseline != "random"
     wanted = np.clip(CROSS_VALIDATED // sample.mask.sum(), 1, FOLDS) if group.max() >= 4 * FOLDS else FOLDS
     folds = int(min(wanted, fold.max() + 1))
 
@@ -102,7 +102,7 @@ def fit(log: Any, *, seed: int = 0) -> FittedReranker:
     return FittedReranker(
         feature_names=list(log.feature_names),
         has_base=has_base,
-        takes_goal=log.first_block.features is None,
+        takes_goal=log.blocks[0].source.features is None,
         shares=shares,
         trees=Trees.weighted_sum([(weight, model) for weight, model in blend if isinstance(model, Trees)]),
         networks=[(weight, model) for weight, model in blend if isinstance(model, Network)],
@@ -130,6 +130,6 @@ def _validation(
 ) -> Evaluation:
     """Evaluate the held-out scores. They chose the blend, so its figure flatters it a little."""
     rows, base = np.arange(seen.sum()), sample.x[seen, :, -2].astype(float)
-    block = replace(log.first_block, values=sample.values[seen], mask=sample.mask[seen], base_scores=base)
-    held = replace(log, blocks=((rows, block),), group=np.unique(group[seen], return_inverse=True)[1], rows=rows)
+    block = replace(log.blocks[0], places=rows, values=sample.values[seen], mask=sample.mask[seen], base_scores=base)
+    held = replace(log, blocks=(block,), group=np.unique(group[seen], return_inverse=True)[1], rows=rows)
     return evaluate(held, {name: each for name, each in scores.items() if name != "base score"})

@@ -41,7 +41,7 @@ class NetworkData:
         low, middle, high = np.quantile(rows, [0.1, 0.5, 0.9], axis=0)
         spread = np.where(high > low, (high - low) / 2.56, 3 * rows.std(0))  # the first is a normal's deviation
         centre, scale = (torch.from_numpy(each).float() for each in (middle, np.where(spread > 1e-30, spread, 1)))
-        real, target = torch.from_numpy(mask), torch.from_numpy(targets(values, mask))
+        real, target = torch.from_numpy(mask), torch.from_numpy(targets(x, values, mask))
         return cls(scaled(torch.from_numpy(x), real, centre, scale), real, target, centre, scale)
 
     @torch.no_grad()

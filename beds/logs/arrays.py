@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ ONLY_EXECUTED = (
     "what came of the plan that was executed, `daedalus improve` learns from that."
 )
 
+Reward = Literal["reward", "relevance"]
+
 
 @dataclass(frozen=True)
 class Arrays:
@@ -26,11 +28,11 @@ class Arrays:
     named: dict[str, np.ndarray]
     scores: dict[str, np.ndarray] = field(default_factory=dict)  # by the user's own names
     sizes: NDArray[np.intp] | None = None  # [N] the number of candidates in each episode
-    reward: str | None = None  # "reward" or "relevance", if `cost` is minus that
+    reward: Reward | None = None  # the label, if `cost` is minus that
     notes: tuple[str, ...] = ()  # sentences that say what was taken as what
 
     def padded(self, episodes: NDArray[np.intp] | None = None, most: int = MOST["K"]) -> "Arrays":
-        """Return all the episodes, or these, with the axes N and K. Each keeps its first `most` candidates."""
+        """Return all the episodes, or these, with the axes N and K. Each keeps `most` candidates, real if it can."""
         if self.sizes is None:
             return self
         chosen = slice(None) if episodes is None else episodes
@@ -40,6 +42,9 @@ class Arrays:
         check_size(math.prod(shape) * array[:1].nbytes for array in wide)
         mask = np.arange(shape[1]) < sizes[:, None]
         rows = slice(None) if sizes.sum() == total else (starts[:, None] + np.arange(shape[1]))[mask]
+        given_mask = next((each for name, each in self.named.items() if SYNONYMS.get(name, name) == "mask"), None)
+        if given_mask is not None and given_mask.shape == (total,) and self.sizes[chosen].max() > most:
+            rows = np.lexsort((given_mask == 0, np.repeat(np.arange(len(self.sizes)), self.sizes)))[rows]
 
         def pad(array: np.ndarray) -> np.ndarray:
             if mask.all():
@@ -52,7 +57,7 @@ class Arrays:
             name: pad(array) if has_candidates(name) else array if name == "feature_names" else array[chosen]
             for name, array in self.named.items()
         }
-        if not any(SYNONYMS.get(name, name) == "mask" for name in named):
+        if given_mask is None:
             named["mask"] = mask
         return replace(self, named=named, scores={name: pad(each) for name, each in self.scores.items()}, sizes=None)
 

@@ -15,6 +15,7 @@ from safetensors.numpy import load, save
 
 from beds.bed import Terms
 from beds.logs.labels import BASE
+from beds.logs.log import Label
 from resolvent.errors import SetupError
 
 # What the digests cover, in order. Stored beds and boards are keyed on them, so these lists must never change.
@@ -61,7 +62,7 @@ class Card(BaseModel):
     format: Literal[1, 2] = 1
     name: str
     content: str  # the digest of the episodes
-    objective: Literal["cost", "success"]
+    objective: Label
     candidates: int
     features: int
     has_endpoints: bool

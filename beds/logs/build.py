@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 
 from beds.bed import BOOSTED_TREES, Episodes, Exam, Floats, Recipe, Terms
 from beds.logs.audit import audit, refuse_copies
-from beds.logs.baseline import baseline_notes
-from beds.logs.bed_file import Card, content_digest, decode, encode, feature_names, record_digest
+from beds.logs.baseline import baseline_notes, without_penalties
+from beds.logs.bed_file import Card, content_digest, decode, encode, record_digest
 from beds.logs.columns import Columns
 from beds.logs.dependence import find_groups
-from beds.logs.log import Log, Outcome, Source, chunks, read_log, varies
+from beds.logs.features import bed_feature_names, bed_features
+from beds.logs.log import Log, Outcome, centred, varies
+from beds.logs.ragged import read_padded
+from beds.logs.sources import Source
 from beds.logs.split import split_log
 from beds.logs.split_record import SplitRecord
 from beds.picks import resolution
@@ -23,6 +26,7 @@ FEWEST_EPISODES = 100
 MOST_NUMBERS = 200_000_000  # of features; a sandbox must hold them
 MOST_BUDGET = 2_000_000
 EPOCHS = 20
+COST_EMPHASIS = 0.3  # sharper targets would favour the candidates that vary most, and not those that cost least
 ODD_SCALE = 30
 
 
@@ -59,9 +63,14 @@ def make_bed(
     check_name(name)
     if budget is not None and not 1 <= budget <= MOST_BUDGET:
         raise BadLog(f"The budget is {budget:,} numbers, and must be from 1 to {MOST_BUDGET:,}.")
-    log = read_log(source, FEWEST_EPISODES, objective, columns)
-    features, has_endpoints = bed_features(log), log.features is None
-    names = feature_names(features.shape[2], has_endpoints, log.feature_names)
+    log = read_padded(source, FEWEST_EPISODES, objective, columns)
+    names, has_endpoints = bed_feature_names(log), log.features is None
+    if (numbers := log.mask.size * len(names)) > MOST_NUMBERS:
+        raise BadLog(
+            f"`{'predicted' if has_endpoints else 'features'}` makes {numbers:,} features in all, over "
+            f"{MOST_NUMBERS:,}. Give at most {len(log.mask) * MOST_NUMBERS // numbers:,} episodes."
+        )
+    features = bed_features(log)
     audit(log, features, names)
     grouping = find_groups(log)
     refuse_copies(log, grouping.original)
@@ -75,7 +84,7 @@ def make_bed(
         format=2,
         name=name,
         content=content_digest(arrays.__getitem__),
-        objective=log.objective,
+        objective=log.label,
         candidates=features.shape[1],
         features=features.shape[2],
         has_endpoints=has_endpoints,
@@ -87,31 +96,6 @@ def make_bed(
     )
     notes = [*_notes(log, training, names), *baseline_notes(log, grouping.group), *grouping.notes, *split.notes]
     return Made(card, encode(card, arrays), notes)
-
-
-def bed_features(log: Log) -> Floats:
-    """Return what a bed shows a ranker, [N, K, F + 2]. Raises `BadLog` if that is over the limit."""
-    import torch  # only here, so that a bed and a planner get their features from the same code
-
-    from resolvent.features import endpoint_features, with_base
-
-    name, given = ("predicted", log.predicted) if log.features is None else ("features", log.features)
-    assert given is not None
-    shape = (*log.mask.shape, given.shape[2] * (2 if log.features is None else 1) + 2)
-    if (numbers := np.prod(shape)) > MOST_NUMBERS:
-        most = int(shape[0] * MOST_NUMBERS / numbers)
-        raise BadLog(
-            f"`{name}` makes {numbers:,} features in all, over {MOST_NUMBERS:,}. Give at most {most:,} episodes."
-        )
-    features = np.empty(shape, np.float32)
-    for rows in chunks(np.arange(len(given)), given):
-        part, mask = torch.from_numpy(given[rows]), torch.from_numpy(log.mask[rows])
-        base = torch.from_numpy(log.base_scores[rows])
-        if log.features is None and log.goal is not None:
-            part = endpoint_features(part, torch.from_numpy(log.goal[rows]), mask)
-            part, base = part[..., :-2], base if log.baseline == "base_scores" else part[..., -2]
-        features[rows] = with_base(part, base, mask).numpy()
-    return features
 
 
 def _listed(log: Log, features: Floats, group: NDArray[np.intp], chosen: NDArray[np.bool_]) -> Exam:
@@ -160,8 +144,7 @@ def _terms(training: Episodes, exam: Exam, objective: Outcome, budget: int | Non
             learning_rate=5e-3,
             learning_rates=(1e-4, 1e-1),
             weight_decay=0.1,
-            # Sharp targets from realised costs would favour the candidates that vary most, not those that cost least.
-            emphasis=0.3 if objective == "cost" else 1.0,
+            emphasis=_cost_emphasis(training) if objective == "cost" else 1.0,
         ),
         training_episodes=episodes,
         test_episodes=len(exam.features),
@@ -171,10 +154,19 @@ def _terms(training: Episodes, exam: Exam, objective: Outcome, budget: int | Non
     )
 
 
+def _cost_emphasis(training: Episodes) -> float:
+    """Return `COST_EMPHASIS`, raised by as much as penalties inflate the spread that the targets are measured in."""
+    assert training.mask is not None
+    values, mask = training.expected.astype(float), training.mask
+    spread, at_stake = (
+        centred(each, mask)[mask].std()
+        for each in (values, without_penalties(values, training.features[..., -2], mask))
+    )
+    return float(f"{COST_EMPHASIS * (spread / at_stake if at_stake else 1):.2g}")
+
+
 def _notes(log: Log, training: Episodes, names: tuple[str, ...]) -> list[str]:
     notes = list(log.notes)
-    if log.reward:
-        notes.append(f"The bed's objective is `cost`, which is minus the {log.reward}.")
     if log.dropped:
         notes.append(f"{log.dropped:,} episodes have fewer than two real candidates, and are left out.")
     if alike := np.count_nonzero(~varies(log.values, log.mask)):

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import Final
 
 from resolvent.errors import BadLog
 
@@ -25,7 +26,7 @@ AXES = {
 }
 # All but the first are from D-JEPA's release, where one start can recur under several `start_ids` with one `base_ids`.
 SYNONYMS = {"realized": "realised", "supervision_mask": "mask", "start_ids": "group", "base_ids": "group"}
-REWARDS = ("reward", "relevance")  # labels that are better when higher, and are kept as minus a cost
+REWARDS: Final = ("reward", "relevance")  # labels that are better when higher, and are kept as minus a cost
 OUTCOMES = ("cost", "success", *REWARDS)
 EPISODE_NAMES = ("episode", "episode_id", "qid", "query_id", "query")
 ROLES = ("episode", *AXES, *REWARDS, "scores")

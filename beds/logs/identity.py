@@ -4,6 +4,7 @@ Stored beds hold these numbers, and the split follows from them, so how they are
 """
 
 import hashlib
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +20,20 @@ def fingerprints(column: np.ndarray, mask: NDArray[np.bool_]) -> Keys:
     return _mixed(bits.astype(np.uint64)).sum(1, where=mask, dtype=np.uint64)
 
 
+def of_whole_episodes(log: Log, measure: Callable[[Log], np.ndarray]) -> np.ndarray:
+    """Return `measure(log)` [N, ...], taken before any episode was cut to a shortlist, whose length can change."""
+    if not log.uncut:
+        return measure(log)
+    places = np.concatenate([places for places, _ in log.uncut])
+    return np.concatenate([measure(part) for _, part in log.uncut])[places.argsort()]
+
+
 def episode_identities(log: Log) -> Keys:
     """Identify each episode by its outcomes, and by how many earlier episodes had the same outcomes.
 
     Features play no part. An identity survives appending episodes, and where costs are real numbers, any reordering.
     """
-    keys = fingerprints(log.cost, log.mask)
+    keys = of_whole_episodes(log, lambda part: fingerprints(part.cost, part.mask))
     order = keys.argsort(stable=True)
     earlier = np.empty_like(keys)
     earlier[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])

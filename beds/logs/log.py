@@ -1,22 +1,21 @@
-"""Reads a planner's logged episodes, and checks each array and that they fit together."""
+"""A planner's logged episodes, with the checks on each array and on how they fit together."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beds.bed import Floats
-from beds.logs.arrays import LARGEST_VALUE, MOST, ONLY_EXECUTED, Arrays
-from beds.logs.columns import AXES, SYNONYMS, Columns
+from beds.logs.arrays import LARGEST_VALUE, MOST, ONLY_EXECUTED, Arrays, Reward
+from beds.logs.columns import AXES, SYNONYMS
 from beds.logs.labels import as_feature_names, as_groups, as_split
-from beds.logs.sources import Source, read_source
 from resolvent.errors import BadLog
 
-Outcome = Literal["cost", "success"]
+Outcome = Literal["cost", "success"]  # the two labels that a log can have together. A reward is held as minus a cost
+Label = Literal["cost", "success", "reward", "relevance"]  # what the user calls the outcomes
 
-MOST_PADDING, FEW_PLACES = 4, 1 << 21  # a log may grow so many times by padding, or to so many places
 CHUNK_NUMBERS = 1 << 21
 LABELS = ("group", "split", "feature_names")  # the arrays that may hold text
 
@@ -42,33 +41,23 @@ class Log:
     realised: np.ndarray | None = None
     goal: np.ndarray | None = None
     features: np.ndarray | None = None
-    reward: str | None = None  # "reward" or "relevance", if `cost` is minus that
+    reward: Reward | None = None  # the label, if `cost` is minus that
     scores: Mapping[str, np.ndarray] = field(default_factory=dict)  # [N, K] each: the user's own, to be evaluated
     notes: tuple[str, ...] = ()  # sentences that say what was taken as what
+    uncut: "tuple[tuple[NDArray[np.intp], Log], ...]" = ()  # if these are shortlists: the whole episodes, in parts
 
+    @property
+    def label(self) -> Label:
+        return self.reward or self.objective
 
-def read_log(source: Source, fewest: int, objective: Outcome | None = None, columns: Columns | None = None) -> Log:
-    """Read and check the episodes in `source`, padded to one K. `daedalus.read_log` describes the arguments.
-
-    `fewest` is the least number of episodes to accept. Raises `BadLog`, whose message names the array at fault.
-    """
-    arrays = read_source(source, columns or {})
-    if (sizes := arrays.sizes) is not None and is_mostly_padding(sizes):
-        raise BadLog(
-            f"Padding every episode to the largest, of {sizes.max():,} candidates, would make the log "
-            f"{sizes.max() / sizes.mean():.0f} times as large. `evaluate` and `fit` take it as it is. For this "
-            f"command, keep at most {int(MOST_PADDING * np.median(sizes)):,} candidates of each episode."
-        )
-    return check_log(arrays.padded(), fewest, objective)
-
-
-def is_mostly_padding(sizes: NDArray[np.intp]) -> bool:
-    """Return whether padding episodes of these sizes to one K would waste much memory."""
-    return len(sizes) * sizes.max() > max(MOST_PADDING * sizes.sum(), FEW_PLACES)
+    def select(self, rows: NDArray[np.intp] | slice) -> "Log":
+        """Return some of the episodes. A slice copies nothing."""
+        arrays: dict[str, Any] = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **arrays, scores={name: each[rows] for name, each in self.scores.items()}, uncut=())
 
 
 def check_log(source: Arrays, fewest: int, objective: Outcome | None) -> Log:
-    """Check arrays that have the axes N and K, as `read_log` does."""
+    """Check arrays that have the axes N and K, and at least `fewest` episodes. Raises `BadLog`, naming the array."""
     given = source.named
     spelling = _spellings(given)
     _check_present(spelling)

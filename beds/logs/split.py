@@ -11,6 +11,7 @@ from resolvent.errors import BadLog
 
 TEST_SHARE = 0.4
 MOST_TEST_EPISODES, MOST_TEST_CANDIDATES = 8192, 1_000_000
+LEAST_TEST_ROOM = 256  # episodes, however many candidates they have: fewer would hide most gains
 FEWEST_EPISODES, FEWEST_GROUPS, WANTED_GROUPS = 20, 3, 4  # on each side
 MOST_STRADDLING = 0.1  # the share of the user's test episodes that may lie in a found group with training episodes
 
@@ -56,7 +57,10 @@ def split_log(log: Log, group: NDArray[np.intp], earlier: EarlierSides | None = 
         if moved := np.count_nonzero(earlier.test & ~held):
             why = "by your `split`" if log.is_test is not None else "as they share a group with training episodes"
             notes.append(f"{moved:,} of its test episodes are now for training, {why}.")
-    test, room = held.copy(), min(MOST_TEST_EPISODES, MOST_TEST_CANDIDATES // log.mask.shape[1])
+    test, room = (
+        held.copy(),
+        int(np.clip(MOST_TEST_CANDIDATES // log.mask.shape[1], LEAST_TEST_ROOM, MOST_TEST_EPISODES)),
+    )
     if (spare := held.sum() - room) > 0:
         test[np.flatnonzero(held)[episode_identities(log)[held].argsort()[room:]]] = False
         notes.append(f"A test set holds at most {room:,} episodes, so {spare:,} more that are held out are not used.")

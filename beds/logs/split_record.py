@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beds.bed import Floats
-from beds.logs.identity import Keys, fingerprints, group_identities
+from beds.logs.features import bed_features
+from beds.logs.identity import Keys, fingerprints, group_identities, of_whole_episodes
 from beds.logs.log import Log, varies
 from beds.logs.split import EarlierSides, Flags
 
@@ -36,14 +37,18 @@ class SplitRecord:
         cls, log: Log, features: Floats, group: NDArray[np.intp], held: Flags, earlier: "SplitRecord | None"
     ) -> Self:
         """Record that the episodes `held` [N] of `log` are held out, in addition to what `earlier` records."""
-        training, test = _identifying(log.values, _some_columns(features), log.mask, held)
+
+        def recorded(part: Log) -> Keys:
+            return _varied_keys(part.values, _some_columns(features if part is log else bed_features(part)), part.mask)
+
+        training, test = _identifying(of_whole_episodes(log, recorded), held)
         identities = group_identities(log, group)[group]
         training_groups, test_groups = np.unique(identities[~held]), np.unique(identities[held])
         if earlier:
             training, test = np.union1d(training, earlier.training), np.union1d(test, earlier.test)
             training_groups = np.union1d(training_groups, np.setdiff1d(earlier.training_groups, test_groups))
             test_groups = np.setdiff1d(np.union1d(test_groups, earlier.test_groups), training_groups)
-        return cls(training, test, training_groups, test_groups, fingerprints(log.values, log.mask), held)
+        return cls(training, test, training_groups, test_groups, _outcome_keys(log), held)
 
     @classmethod
     def of_bed(cls, arrays: Mapping[str, np.ndarray], log: Log) -> Self:
@@ -58,20 +63,22 @@ class SplitRecord:
         if held.sum() == is_test.sum():
             rows[held.argsort(stable=True)] = fingerprints(values, mask)
         no_groups = np.empty(0, np.uint64)
-        return cls(*_identifying(values, columns, mask, is_test), no_groups, no_groups, rows, held)
+        return cls(*_identifying(_varied_keys(values, columns, mask), is_test), no_groups, no_groups, rows, held)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {f"record.{field.name}": getattr(self, field.name) for field in fields(self)}
 
     def sides_in(self, log: Log, features: Floats, group: NDArray[np.intp]) -> EarlierSides:
         """Find the recorded episodes in `log`, which has `features` [N, K, F] and the groups `group` [N]."""
-        training, test = np.zeros((2, len(group)), bool)
-        for column in (log.values, -log.cost, *np.moveaxis(features, 2, 0)):
-            keys = fingerprints(column, log.mask)
-            training |= _among(keys, self.training)
-            test |= _among(keys, self.test)
+
+        def every_key(part: Log) -> Keys:
+            columns = np.moveaxis(features if part is log else bed_features(part), 2, 0)
+            return np.stack([fingerprints(each, part.mask) for each in (part.values, -part.cost, *columns)], 1)
+
+        keys = of_whole_episodes(log, every_key)
+        training, test = _among(keys, self.training).any(1), _among(keys, self.test).any(1)
         common = min(len(self.rows), len(group))
-        if np.array_equal(fingerprints(log.values[:common], log.mask[:common]), self.rows[:common]):
+        if np.array_equal(_outcome_keys(log)[:common], self.rows[:common]):
             training[:common], test[:common] = ~self.held[:common], self.held[:common]
         # A name counts only for a group with no known episode, since a new log may number its groups afresh.
         is_new = (np.bincount(group, training | test) == 0) & (log.is_test is None)
@@ -87,12 +94,22 @@ def _some_columns(features: Floats) -> Floats:
     return features[..., [*np.unique(own), -2]]
 
 
-def _identifying(values: Floats, columns: Floats, mask: Flags, held: Flags) -> tuple[Keys, Keys]:
+def _outcome_keys(log: Log) -> Keys:
+    return of_whole_episodes(log, lambda part: fingerprints(part.values, part.mask))
+
+
+def _varied_keys(values: Floats, columns: Floats, mask: Flags) -> Keys:
+    """Return fingerprints [N, 1 + C] of the values and of each of `columns` [N, K, C], or 0 where they do not vary."""
+    return np.stack(
+        [fingerprints(each, mask) * varies(each, mask) for each in (values, *np.moveaxis(columns, 2, 0))], 1
+    )
+
+
+def _identifying(varied_keys: Keys, held: Flags) -> tuple[Keys, Keys]:
     """Return the sorted fingerprints of each side's episodes, in the columns that tell episodes apart."""
     training, test = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)]
-    for column in (values, *np.moveaxis(columns, 2, 0)):
-        keys, is_varied = fingerprints(column, mask), varies(column, mask)
-        ours, theirs = np.unique(keys[is_varied & ~held]), np.unique(keys[is_varied & held])
+    for keys in varied_keys.T:
+        ours, theirs = np.setdiff1d(keys[~held], np.uint64(0)), np.setdiff1d(keys[held], np.uint64(0))
         if len(both := np.intersect1d(ours, theirs)) <= MOST_COLLISIONS * (len(ours) + len(theirs)):
             training.append(np.setdiff1d(ours, both))
             test.append(np.setdiff1d(theirs, both))

@@ -15,6 +15,7 @@ from beds.scoring.metrics import in_ranked_order, mean_of_top, ndcg, ndcg_gains,
 from beds.scoring.results import Evaluation, Figures, Pair, RankerFigures
 from beds.scoring.scorers import scores_of
 from resolvent.errors import UsageError
+from resolvent.objectives import OBJECTIVES
 
 ELITE = 10  # CEM usually keeps one candidate in so many
 
@@ -47,7 +48,7 @@ def evaluate(log: Any, rankers: Any = None, *, top_k: int | None = None, ndcg_at
     """
     log = as_log(log)
     if rankers is None:
-        rankers = {name: name for name in log.first_block.scores}
+        rankers = {name: name for name in log.score_names}
     rankers = rankers if isinstance(rankers, Mapping) else {"ranker": rankers}
     for option, count in (("top_k", 1 if top_k is None else top_k), ("ndcg_at", ndcg_at)):
         if not isinstance(count, int | np.integer) or count < 1:
@@ -55,7 +56,7 @@ def evaluate(log: Any, rankers: Any = None, *, top_k: int | None = None, ndcg_at
     if log.group.max() < 1:
         raise UsageError("An interval needs at least two episodes that are not in the same group.")
 
-    base = _measure([-block.base_scores for _, block in log.blocks], log, top_k, ndcg_at)
+    base = _measure([-block.base_scores for block in log.blocks], log, top_k, ndcg_at)
     measured = {
         str(name): _measure(scores_of(str(name), ranker, log), log, top_k, ndcg_at) for name, ranker in rankers.items()
     }
@@ -65,7 +66,7 @@ def evaluate(log: Any, rankers: Any = None, *, top_k: int | None = None, ndcg_at
         groups=int(log.group.max()) + 1,
         candidates=log.candidates,
         label=log.label,
-        baseline=log.first_block.baseline,
+        baseline=log.baseline,
         top_k=top_k,
         ndcg_at=ndcg_at,
         base=_figures(base, log),
@@ -80,9 +81,9 @@ def evaluate(log: Any, rankers: Any = None, *, top_k: int | None = None, ndcg_at
 def _measure(scores: list[np.ndarray], log: PlannerLog, top_k: int | None, ndcg_at: int) -> _Measured:
     counts = [2**power for power in range(1, (log.candidates - 1).bit_length())]
     figures = np.empty((3 + len(counts), len(log)))
-    for (at, block), each in zip(log.blocks, scores, strict=True):
+    for block, each in zip(log.blocks, scores, strict=True):
         ranked, sizes = in_ranked_order(each, block.values, block.mask), block.mask.sum(1)
-        figures[:, at] = (
+        figures[:, block.places] = (
             ranked[:, 0],
             mean_of_top(ranked, np.ceil(sizes / ELITE) if top_k is None else sizes.clip(max=top_k)),
             ndcg(each, ndcg_gains(block.values, block.mask, log.label), block.mask, ndcg_at),
@@ -104,7 +105,7 @@ def _bounds(log: PlannerLog, is_gain: bool) -> Range | None:
 
 
 def _figures(ours: _Measured, log: PlannerLog) -> Figures:
-    sign = -1 if log.label == "cost" else 1
+    sign = OBJECTIVES[log.label].sign
     return Figures(
         score=_picks(ours, None, log).interval(sign=sign),
         top_k=mean_interval(sign * ours.top, log.group, bounds=_bounds(log, is_gain=False)),

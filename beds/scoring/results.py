@@ -7,6 +7,7 @@ from pydantic import Field
 from beds.figures import Interval, Record, format_interval
 from beds.reports import Cell, Gain, Report, Table
 from resolvent.errors import UsageError
+from resolvent.objectives import OBJECTIVES
 
 BASELINES = {"base_scores": "base score", "distance": "predicted distance", "random": "random pick"}
 
@@ -70,7 +71,7 @@ class Evaluation(Report):
         groups = f" in {self.groups:,} groups" if self.groups < self.episodes else ""
         said = [
             f"{self.episodes:,} episodes{groups}, of up to {self.candidates:,} candidates. A "
-            f"{'lower' if self.label == 'cost' else 'higher'} {self.label} is better. Gains are over the "
+            f"{'lower' if OBJECTIVES[self.label].sign < 0 else 'higher'} {self.label} is better. Gains are over the "
             f"{BASELINES[self.baseline]}, with 95% intervals, and positive is better."
         ]
         for name, each in self.rankers.items():

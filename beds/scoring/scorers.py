@@ -9,8 +9,9 @@ import numpy as np
 
 from beds.logs.arrays import as_array
 from beds.logs.columns import listed
+from beds.logs.features import own_features
 from beds.logs.log import Log
-from beds.logs.planner_log import PlannerLog, shown_features
+from beds.logs.planner_log import PlannerLog
 from resolvent.errors import UsageError
 
 
@@ -20,13 +21,15 @@ def scores_of(name: str, ranker: Any, log: PlannerLog) -> list[np.ndarray]:
     Raises `UsageError` for scores of the wrong shape, and for NaN. The ranker's own errors pass through, with a note.
     """
     if isinstance(ranker, str):
-        if ranker not in log.first_block.scores:
-            known = listed(log.first_block.scores) or "none"
+        if ranker not in log.score_names:
+            known = listed(log.score_names) or "none"
             raise UsageError(f"The log has no scores {ranker!r:.60}. Those named as `scores` to read_log are: {known}.")
-        blocks = [block.scores[ranker] for _, block in log.blocks]
+        blocks = [block.scores[ranker] for block in log.blocks]
     elif callable(ranker) or hasattr(ranker, "predict") or hasattr(ranker, "costs"):
         try:
-            blocks = [_run(ranker, log, at) for at, _ in log.blocks]
+            blocks = [
+                np.concatenate([_score_piece(ranker, piece) for _, piece in each.pieces()]) for each in log.blocks
+            ]
         except Exception as error:
             error.add_note(
                 f"This came from the ranker {name!r:.60}, which was shown {len(log.feature_names)} features. One that "
@@ -36,11 +39,11 @@ def scores_of(name: str, ranker: Any, log: PlannerLog) -> list[np.ndarray]:
     else:
         blocks = _given(name, as_array(ranker, name), log)
     checked = []
-    for (at, block), scores in zip(log.blocks, blocks, strict=True):
+    for block, scores in zip(log.blocks, blocks, strict=True):
         if scores.dtype.kind not in "biuf":
             raise UsageError(f"The scores of {name!r:.60} are {scores.dtype}, and must be real numbers.")
         if (unknown := np.isnan(scores) & block.mask).any():
-            episode = log.rows[at[unknown.any(1).argmax()]]
+            episode = log.rows[block.places[unknown.any(1).argmax()]]
             raise UsageError(f"{name!r:.60} has no score, or NaN, for a real candidate of episode {episode}.")
         checked.append(np.nan_to_num(np.where(block.mask, scores, 0).astype(float)))
     return checked
@@ -48,10 +51,10 @@ def scores_of(name: str, ranker: Any, log: PlannerLog) -> list[np.ndarray]:
 
 def _given(name: str, scores: np.ndarray | list[np.ndarray], log: PlannerLog) -> list[np.ndarray]:
     if isinstance(scores, np.ndarray) and scores.shape == (len(log), log.candidates):
-        return [scores[at, : block.mask.shape[1]] for at, block in log.blocks]
+        return [scores[block.places, : block.mask.shape[1]] for block in log.blocks]
     sizes = np.empty(len(log), int)
-    for at, block in log.blocks:
-        sizes[at] = block.mask.sum(1)
+    for block in log.blocks:
+        sizes[block.places] = block.mask.sum(1)
     if isinstance(scores, list) and [each.shape for each in scores] == [(size,) for size in sizes]:
         scores = np.concatenate(scores)
     if isinstance(scores, list) or scores.shape != (sizes.sum(),):
@@ -61,16 +64,11 @@ def _given(name: str, scores: np.ndarray | list[np.ndarray], log: PlannerLog) ->
             f"{sizes.sum():,} real candidates. From scores of the whole source, take `scores[log.rows]`."
         )
     starts = sizes.cumsum() - sizes
-    return [scores[starts[at, None] + (block.mask.cumsum(1) - 1).clip(0)] for at, block in log.blocks]
-
-
-def _run(ranker: Any, log: PlannerLog, block_rows: np.ndarray) -> np.ndarray:
-    pieces = (piece for at, piece in log.pieces() if at[0] in block_rows)
-    return np.concatenate([_score_piece(ranker, piece) for piece in pieces])
+    return [scores[starts[block.places, None] + (block.mask.cumsum(1) - 1).clip(0)] for block in log.blocks]
 
 
 def _score_piece(ranker: Any, piece: Log) -> np.ndarray:
-    features, mask, scores = shown_features(piece), piece.mask, np.zeros(piece.mask.shape)
+    features, mask, scores = own_features(piece), piece.mask, np.zeros(piece.mask.shape)
     if hasattr(ranker, "costs") and hasattr(ranker, "scores"):
         names = () if ranker.feature_names[0] == "feature_0" else piece.feature_names  # unnamed ones go by position
         return ranker.scores(features, None if piece.baseline == "random" else piece.base_scores, mask, names)
@@ -127,4 +125,4 @@ def _shaped(output: Any, shape: tuple[int, ...]) -> np.ndarray:
     scores = np.asarray(as_array(output[0] if isinstance(output, tuple) else output, "scores"))
     if scores.shape not in (shape, (*shape, 1)):
         raise UsageError(f"A ranker returned shape {list(scores.shape)}, and not one score a candidate, {list(shape)}.")
-    return scores.reshape(shape)
+    return scores.reshape(shape).copy()  # a view would keep all the features that it came from

@@ -43,7 +43,7 @@ def evaluate(
         raise CommandError(ExitStatus.WRONG_CALL, "Say what to evaluate, as in --scores A,B.")
     with exiting(ExitStatus.WRONG_CALL, UsageError):
         log = read_log(file, objective=objective, **columns)
-        rankers: dict[str, object] = {name: name for name in log.first_block.scores}
+        rankers: dict[str, object] = {name: name for name in log.score_names}
         if files:
             from resolvent.reranker import load
 

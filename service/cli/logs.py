@@ -95,7 +95,7 @@ def _describe(found: "Diagnosis") -> Iterator["RenderableType"]:
                 ("spread", f"{found.spread:.3g}", "", "of the predictions about their centre"),
             ),
         )
-    picks = [("regret", *spelt(found.regret), "how much more it costs than the best candidate")]
+    picks = [("regret", *spelt(found.regret), "how much worse it turns out than the best candidate")]
     if found.hit:
         picks.insert(0, ("hit", *spelt(found.hit, ".3f"), "how often it turns out best"))
     if found.no_choice:

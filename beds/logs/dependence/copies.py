@@ -6,10 +6,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from beds.logs.log import Log, chunks
+from beds.logs.log import Log
 
 SAMPLE_CANDIDATES = 10_000
+STEP_CANDIDATES = 4096  # which stay in the processor's cache
 SIGNATURE = 12
+WRAP = 4096  # spreads
 NEIGHBOURS, NEAR = 32, 0.01  # a copy is within this share of the usual distance to that many other episodes
 
 
@@ -34,18 +36,34 @@ def _signatures(log: Log) -> np.ndarray:
     """Sum random waves of each candidate's inputs, which gives a vector that ignores the candidates' order."""
     goal = None if log.goal is None else log.goal[:, None]
     inputs = [each for each in (log.predicted, log.features, goal, log.base_scores[..., None]) if each is not None]
-    episodes, width = len(log.mask), sum(each.shape[2] for each in inputs)
+    (episodes, candidates), width = log.mask.shape, sum(each.shape[2] for each in inputs)
     rng = np.random.default_rng(0)
-    phases = np.tile(rng.uniform(0, np.pi, SIGNATURE).astype(np.float32), (*log.mask.shape, 1))
-    for array in inputs:
-        sample = array[:: max(1, log.mask.size // SAMPLE_CANDIDATES)].reshape(-1, array.shape[2])
-        # The quartiles, since a few huge penalties would make all the other episodes look the same.
-        low, high = np.quantile(sample[:: len(sample) // 1000 + 1], [0.25, 0.75], axis=0)
-        scale = np.where(high > low, high - low, sample.std(0))
-        scale = np.maximum(scale, 1e3 * np.finfo(array.dtype).eps * np.abs(high) + 1e-20)
-        directions = (rng.standard_normal((len(scale), SIGNATURE)) / scale[:, None] / width**0.5).astype(array.dtype)
-        for rows in chunks(np.arange(episodes), array):
-            part = array[rows[0] : rows[-1] + 1]
-            angles = (part.reshape(-1, len(scale)) @ directions).reshape(len(rows), -1, SIGNATURE)
-            phases[rows] += angles if angles.dtype == np.float32 else angles % (2 * np.pi)  # before they are rounded
-    return np.einsum("nks,nk->ns", np.sin(phases), log.mask, dtype=float)
+    offsets = rng.uniform(0, np.pi, SIGNATURE).astype(np.float32)
+    scales = [_scale(each[:: max(1, log.mask.size // SAMPLE_CANDIDATES)]) for each in inputs]
+    directions = [(rng.standard_normal((len(each), SIGNATURE)) / width**0.5).astype(np.float32) for each in scales]
+    signatures, step = np.empty((episodes, SIGNATURE)), max(1, STEP_CANDIDATES // candidates)
+    for rows in (slice(start, start + step) for start in range(0, episodes, step)):
+        phases = np.tile(offsets, (*log.mask[rows].shape, 1))
+        for array, scale, direction in zip(inputs, scales, directions, strict=True):
+            phases += _angles(array[rows], scale, direction)
+        signatures[rows] = (log.mask[rows, None].astype(float) @ np.sin(phases, out=phases).astype(float))[:, 0]
+    return signatures
+
+
+def _scale(sample: np.ndarray) -> np.ndarray:
+    """Return each column's spread between its quartiles, since a few huge penalties would hide all else."""
+    sample = sample.reshape(-1, sample.shape[2])
+    low, high = np.quantile(sample[:: len(sample) // 1000 + 1], [0.25, 0.75], axis=0)
+    scale = np.where(high > low, high - low, sample.std(0))
+    return np.maximum(scale, 1e3 * np.finfo(sample.dtype).eps * np.abs(high) + 1e-20)
+
+
+def _angles(array: np.ndarray, scale: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Project `array` [n, K, columns], in units of `scale`, to [n, K, SIGNATURE] in float32."""
+    columns = array.reshape(-1, len(scale))
+    if columns.dtype == np.float32:
+        directions = (directions / scale[:, None]).astype(np.float32)
+    else:  # wrap large values, so that small differences between them survive in float32
+        turns = columns / (WRAP * scale)
+        columns, directions = (turns - turns.round()).astype(np.float32), WRAP * directions
+    return np.dot(columns, directions).reshape(len(array), -1, SIGNATURE)

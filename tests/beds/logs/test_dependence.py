@@ -4,7 +4,7 @@ import pytest
 from beds.logs.bed_file import decode
 from beds.logs.build import make_bed
 from beds.logs.dependence import find_groups
-from beds.logs.log import read_log
+from beds.logs.ragged import read_padded
 from benchmarks.log_kinds import KINDS
 from resolvent.errors import BadLog
 
@@ -21,7 +21,7 @@ def with_shared_errors(run, seed=0, dimensions=4, own_goals=False):
 
 
 def groups(log):
-    return find_groups(read_log(log, 50)).group
+    return find_groups(read_padded(log, 50)).group
 
 
 def share_kept_together(run, group):

@@ -199,5 +199,16 @@ def test_memory_follows_the_real_rows():
     picks = pd.Series(features[:, 0]).groupby(episode).idxmin()
     assert report.rankers["rows"].score.value == pytest.approx(cost[picks].mean())
     assert report.rankers["function"] == report.rankers["rows"]
-    with pytest.raises(BadLog, match="`evaluate` and `fit` take it"):
-        make_bed("mine", source)
+
+
+def test_the_sides_of_a_log_copy_no_features(endpoints):
+    log = read_log({"features": np.random.default_rng(0).random((4000, 8, 500), np.float32)} | endpoints(4000, 8))
+    tracemalloc.start()
+    train, test = log.train, log.test
+    assert tracemalloc.get_traced_memory()[1] < 1000
+    evaluate(train, lambda x, mask: x[..., 0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.5 * log.features.nbytes
+    np.testing.assert_array_equal(test[5:9].features, log.features[test.rows[5:9]])
+    np.testing.assert_array_equal(log.with_base().test.features[..., :-2], test.features)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from beds.diagnosis import diagnose
 from beds.logs.build import make_bed
 from beds.logs.file_store import store_bed
 from beds.ordering import ranks
@@ -10,6 +11,7 @@ from cheats.void_beds import sound
 from graders.summary import reference_baselines
 from resolvent import endpoint_features, scaled_rank, with_base
 from resolvent.errors import BadLog, UnknownBed, VoidBed
+from resolvent.training import soft_targets
 
 
 @pytest.fixture
@@ -173,3 +175,26 @@ def test_the_budget_can_be_set_and_a_logged_bed_has_no_settings(added, tmp_path)
     assert added(sound(), budget=500).terms.numbers == 500
     with pytest.raises(UnknownBed, match="settings are: none"):
         find_bed("mine:sigma=1", tmp_path)
+
+
+@pytest.mark.parametrize("label", ["reward", "relevance"])
+def test_a_label_that_is_better_when_higher_keeps_its_name_and_sign(added, label):
+    log = sound()
+    log[label] = 10 - log.pop("cost")
+    bed = added(log)
+    bounds = reference_baselines(bed, None).bounds
+    assert bed.objective == label
+    assert 0 < bounds.floor < bounds.hindsight_best
+    assert f"raises the {label} by" in diagnose(log).recommendation
+
+
+@pytest.mark.parametrize("penalty", [1e3, 1e6, 1e10])
+def test_penalties_that_the_planner_avoids_leave_the_other_targets_distinct(added, penalty):
+    def contrast(log):
+        bed = added(log)
+        values = torch.tensor(bed.training_set(None).expected)
+        return soft_targets(values, None, "cost", bed.terms.recipe.emphasis)[:, :6].log().std(1).mean()
+
+    log, blocked = sound(), penalty * (np.arange(8) < 2)
+    assert added(log).terms.recipe.emphasis == 0.3
+    assert contrast(log | {name: log[name] + blocked for name in ("cost", "base_scores")}) > contrast(log) / 10

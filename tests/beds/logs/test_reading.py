@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beds.logs import files
-from beds.logs.log import read_log
+from beds.logs.ragged import read_padded
 from resolvent.errors import BadLog
 
 SAVERS = {
@@ -37,15 +37,15 @@ def with_value(array, value):
 @pytest.mark.parametrize("form", SAVERS)
 def test_every_way_of_saving_reads_alike(form, endpoints, tmp_path):
     arrays = {name: np.round(4 * each) / 4 for name, each in endpoints().items()}  # exact in every type
-    clean = read_log(arrays, 50)
+    clean = read_padded(arrays, 50)
     SAVERS[form](tmp_path / "log.npz", arrays)
-    np.testing.assert_allclose(read_log(tmp_path / "log.npz", 50).values, clean.values, rtol=1e-6)
+    np.testing.assert_allclose(read_padded(tmp_path / "log.npz", 50).values, clean.values, rtol=1e-6)
 
 
 @pytest.mark.parametrize("kind", [bool, np.uint8, np.int64, np.float16])
 def test_labels_and_masks_may_be_of_any_type(kind):
     success, mask = np.random.default_rng(0).random((2, 60, 9)) < [[[0.3]], [[0.9]]]
-    log = read_log(
+    log = read_padded(
         {"features": np.ones((60, 9, 2), int), "success": success.astype(kind), "mask": mask.astype(kind)}, 50
     )
     assert log.objective == "success"
@@ -85,13 +85,13 @@ def test_a_wrong_array_is_named_with_its_cause(change, says, endpoints, tmp_path
     arrays = endpoints() | change(endpoints())
     np.savez(tmp_path / "log.npz", **{name: each for name, each in arrays.items() if each is not None})
     with pytest.raises(BadLog, match=says):
-        read_log(tmp_path / "log.npz", 50)
+        read_padded(tmp_path / "log.npz", 50)
 
 
 def test_what_padding_holds_does_not_matter(endpoints):
     arrays, mask = endpoints(), np.arange(6) < np.arange(400)[:, None] % 7
     spoilt = arrays | {"realised": np.where(mask[..., None], arrays["realised"], np.nan)}
-    one, other = (read_log(each | {"mask": mask}, 50) for each in (arrays, spoilt))
+    one, other = (read_padded(each | {"mask": mask}, 50) for each in (arrays, spoilt))
     np.testing.assert_array_equal(one.values, other.values)
     assert one.dropped == (mask.sum(1) < 2).sum()
 
@@ -108,7 +108,7 @@ def test_other_kinds_of_file_and_oversized_ones_are_refused(endpoints, tmp_path,
         "large.npz": "limit",
     }.items():
         with pytest.raises(BadLog, match=says):
-            read_log(tmp_path / name, 50)
+            read_padded(tmp_path / name, 50)
 
 
 @pytest.mark.parametrize("shape", [(10**30, 4, 2), (2**40, 2**40, 2), (10**9, 60, 2), (-1, 4, 2), (True, 4, 2)])
@@ -120,7 +120,7 @@ def test_an_npz_with_an_impossible_header_is_refused(shape, kind, tmp_path):
         archive.writestr("features.npy", header.getvalue())
         archive.writestr("cost.npy", header.getvalue())
     with pytest.raises(BadLog, match="`features`"):
-        read_log(tmp_path / "log.npz", 50)
+        read_padded(tmp_path / "log.npz", 50)
 
 
 @pytest.mark.parametrize(("kind", "shape"), [("F32", [0, 2**63, 2]), ("F32", [0] * 100), ("F4", [0]), ("F6_E2M3", [0])])
@@ -128,14 +128,14 @@ def test_a_safetensors_file_with_an_impossible_header_is_refused(kind, shape, tm
     header = json.dumps({"features": {"dtype": kind, "shape": shape, "data_offsets": [0, 0]}}).encode()
     (tmp_path / "log").write_bytes(len(header).to_bytes(8, "little") + header)
     with pytest.raises(BadLog, match="not a whole npz or safetensors"):
-        read_log(tmp_path / "log", 50)
+        read_padded(tmp_path / "log", 50)
 
 
 def test_a_release_folder_is_grouped_by_its_base_ids_where_it_has_them(tmp_path):
     starts = np.arange(140)
     np.savez(tmp_path / "inputs.npz", features=np.ones((140, 3, 2)), start_ids=starts)
     np.savez(tmp_path / "labels.npz", success=np.ones((140, 3)), start_ids=starts, base_ids=starts // 7)
-    np.testing.assert_array_equal(read_log(tmp_path, 50).group, starts // 7)
+    np.testing.assert_array_equal(read_padded(tmp_path, 50).group, starts // 7)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_a_release_folder_is_grouped_by_its_base_ids_where_it_has_them(tmp_path)
     ],
 )
 def test_a_split_may_be_words_or_flags(words, held_out, endpoints):
-    assert read_log(endpoints(60) | {"split": words * 20}, 50).is_test.tolist() == held_out * 20
+    assert read_padded(endpoints(60) | {"split": words * 20}, 50).is_test.tolist() == held_out * 20
 
 
 @settings(max_examples=200)
@@ -160,4 +160,4 @@ def test_a_damaged_file_is_read_or_refused_and_nothing_else(tmp_path_factory, fo
     at = int(where * len(content))
     file.write_bytes(content[:at] + junk + (b"" if cut_short else content[at + len(junk) :]))
     with pytest.raises(BadLog):  # if nothing else is wrong, there are too few episodes
-        read_log(file, 50)
+        read_padded(file, 50)

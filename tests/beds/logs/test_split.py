@@ -7,7 +7,7 @@ from beds.logs import split
 from beds.logs.bed_file import decode
 from beds.logs.build import make_bed
 from beds.logs.identity import episode_identities, group_identities
-from beds.logs.log import read_log
+from beds.logs.ragged import read_padded
 from resolvent.errors import BadLog
 
 RELEASED = Path(__file__).parent / "released"
@@ -61,8 +61,8 @@ def test_a_side_stays_when_the_log_is_reordered(numbered):
 
 def test_identities_never_change():
     log = {"features": np.ones((10, 2, 1)), "cost": np.arange(20).reshape(10, 2)}
-    assert episode_identities(read_log(log, 1))[0] == 15831327755848295157
-    assert group_identities(read_log(log | {"group": np.arange(10)}, 1), np.arange(10))[0] == 4066689987807800415
+    assert episode_identities(read_padded(log, 1))[0] == 15831327755848295157
+    assert group_identities(read_padded(log | {"group": np.arange(10)}, 1), np.arange(10))[0] == 4066689987807800415
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_new_group_that_joins_both_old_sides_is_trained_on(numbered):
 
 def test_ten_groups_always_give_both_sides_enough(numbered):
     for first in range(0, 1000, 10):
-        log = read_log(numbered(100) | {"group": first + np.arange(100) // 10}, 1)
+        log = read_padded(numbered(100) | {"group": first + np.arange(100) // 10}, 1)
         assert 40 <= split.split_log(log, log.group).test.sum() <= 60
 
 

@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from beds.logs.log import read_log
+from beds.logs.ragged import read_padded
 from graders.closed_loop.record import record
 from resolvent.errors import TaskError
 from resolvent.replay import Replay
@@ -17,7 +17,7 @@ def data(tmp_path, monkeypatch):
 
 def test_a_log_ranks_candidates_by_the_cost_still_to_come():
     arrays = record(detour.episodes, 300, 300, jobs=1, progress=False)
-    assert read_log(arrays, 300).features.shape == (300, 8, 4)
+    assert read_padded(arrays, 300).features.shape == (300, 8, 4)
     assert set(np.bincount(np.unique(arrays["group"], return_inverse=True)[1])) == {2}
     truth = arrays["features"][..., :2].sum(-1)
     by_label, by_base = (truth[np.arange(300), arrays[name].argmin(1)].mean() for name in ("cost", "base_scores"))
