@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow test-newest test-lowest grade-newest lint install-test bench stack-test drill proofs pins
+.PHONY: install demo test test-slow test-newest test-lowest grade-newest lint install-test bench stack-test drill proofs docs pins
 
 install: .venv/installed
 
@@ -50,6 +50,9 @@ drill: install
 
 proofs:
 	lean/check.sh
+
+docs: install
+	$(BIN)/python -m docs.generate
 
 pins: install
 	(head -n 1 constraints.txt; $(BIN)/uv pip freeze --quiet --exclude-editable | grep -v '^pip==') > constraints.new

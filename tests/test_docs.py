@@ -1,9 +1,10 @@
-"""The docs' commands and code samples are run, page by page, beside a real server. Their links are followed."""
+"""The docs' commands and code samples are run, page by page, beside a real server. Their links are followed,
+and their generated tables must be current.
+"""
 
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 from typer.main import get_command
 
+from docs.generate import TABLES, regenerated
 from service.cli import app
 from tests.service.rigs import Daemon, program
 
@@ -47,8 +49,6 @@ def desk(tmp_path, settings):
     """The files that the docs suppose a reader has."""
     for name in ("examples", "studies", "benchmarks"):
         (tmp_path / name).symlink_to(ROOT / name)
-    for name in ("deepsets", "one_hop"):
-        shutil.copytree(ROOT / "examples" / name, tmp_path / "candidates" / name)
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "cache").symlink_to(settings.cache)
     rng = np.random.default_rng(0)
@@ -97,3 +97,19 @@ def test_its_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], path
+
+
+@each_page(PAGES)
+def test_its_generated_tables_are_current(page):
+    text = page.read_text("utf-8")
+    assert text == regenerated(text), "Run `make docs`."
+
+
+def test_every_generated_table_is_on_one_page():
+    marked = [name for page in PAGES for name in re.findall(r"<!-- generated: (\S+) -->", page.read_text("utf-8"))]
+    assert sorted(marked) == sorted(TABLES)
+
+
+def test_the_readme_links_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text("utf-8")))
+    assert linked == {page.name for page in (ROOT / "docs").glob("*.md")}
