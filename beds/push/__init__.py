@@ -168,9 +168,7 @@ class Push(Bed):
         return np.linalg.norm(ends[..., :2] - problems.goal[:, None, None], axis=3).mean(1)
 
     def _propose(self, count: int, rng: np.random.Generator, cache: Cache) -> tuple[Problems, Floats, Floats]:
-        from beds.push import (
-            planner as push_planner,  # imports torch, which a bed that is already prepared does not need
-        )
+        from beds.push import planner as push_planner  # imports torch, which a prepared bed does not need
 
         problems, weights = Problems.draw(count, rng), self.world_model(cache)
         plans = push_planner.propose(weights, problems.start, problems.goal, CANDIDATES, rng)

@@ -8,28 +8,36 @@ from beds.sampling import THREADS
 HALF_SIDE, FINGER_RADIUS = 4.0, 1.2
 MOVES, STEPS_A_MOVE, SETTLING_STEPS, TIMESTEP = 3, 20, 10, 0.01
 LONGEST_MOVE = 9.0  # along each axis
-ROWS = 512  # rollouts at a time, since MuJoCo returns every step's state
+ROWS = 2048  # rollouts at a time, since MuJoCo returns every step's state
+TABLES = 8  # simulated in one model. Most of a small model's step is overhead, so this is nearly three times as fast
 
-# Rollouts repeat bit for bit only without warm start. The table is damping in the block's joints, so that the block
-# moves along the force and torque on it, as in quasi-static pushing. A free block on a plane hops at so long a step.
-SCENE = f"""
-<mujoco>
-  <option timestep="{TIMESTEP}" integrator="implicitfast" cone="elliptic"><flag warmstart="disable"/></option>
-  <default><geom friction="0.4"/></default>
+# The table is damping in the block's joints, so that the block moves along the force and torque on it, as in
+# quasi-static pushing. A free block on a plane hops at so long a step.
+TABLE = f"""
   <worldbody>
-    <body name="block">
+    <body>
       <joint type="slide" axis="1 0 0" damping="4"/>
       <joint type="slide" axis="0 1 0" damping="4"/>
       <joint type="hinge" axis="0 0 1" damping="0.004"/>
-      <geom type="box" size="{HALF_SIDE / 100} {HALF_SIDE / 100} 0.02" mass="0.2"/>
+      <geom name="block#" type="box" size="{HALF_SIDE / 100} {HALF_SIDE / 100} 0.02" mass="0.2"/>
     </body>
-    <body name="finger">
-      <joint name="x" type="slide" axis="1 0 0"/>
-      <joint name="y" type="slide" axis="0 1 0"/>
-      <geom type="sphere" size="{FINGER_RADIUS / 100}" mass="1"/>
+    <body>
+      <joint name="x#" type="slide" axis="1 0 0"/>
+      <joint name="y#" type="slide" axis="0 1 0"/>
+      <geom name="finger#" type="sphere" size="{FINGER_RADIUS / 100}" mass="1"/>
     </body>
   </worldbody>
-  <actuator><velocity joint="x" kv="100"/><velocity joint="y" kv="100"/></actuator>
+  <contact><pair geom1="block#" geom2="finger#" friction="0.4 0.4 0.005 0.0001 0.0001"/></contact>
+  <actuator><velocity joint="x#" kv="100"/><velocity joint="y#" kv="100"/></actuator>
+"""
+# Only the listed pairs touch. Rollouts repeat bit for bit since each table is solved apart, and with no warm start.
+SCENE = f"""
+<mujoco>
+  <option timestep="{TIMESTEP}" integrator="implicitfast" cone="elliptic">
+    <flag warmstart="disable" island="enable"/>
+  </option>
+  <default><geom contype="0" conaffinity="0"/></default>
+  {"".join(TABLE.replace("#", str(table)) for table in range(TABLES))}
 </mujoco>
 """
 METRES = np.array([0.01, 0.01, 1, 0.01, 0.01])  # takes a start to MuJoCo's positions; the angle is in radians
@@ -57,15 +65,18 @@ def roll(starts: np.ndarray, plans: np.ndarray) -> Floats:
     size = mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)
     with rollout.Rollout(nthread=THREADS) as pool:
         for first in range(0, len(starts), ROWS):
-            rows = slice(first, first + ROWS)
-            states = np.zeros((len(starts[rows]), size))  # the time, then positions, then velocities
-            states[:, 1 : 1 + model.nq] = starts[rows] * METRES
+            count = min(ROWS, len(starts) - first)
+            rows = np.resize(first + np.arange(count), (-(-count // TABLES), TABLES))  # spare tables repeat a rollout
+            states = np.zeros((len(rows), size))  # the time, then positions, then velocities
+            states[:, 1 : 1 + model.nq] = (starts[rows] * METRES).reshape(len(rows), -1)
             paths, _ = pool.rollout(model, workspaces, states, _velocities(plans[rows]))
-            ends[rows] = paths[:, -1, 1:4] / METRES[:3]
+            ends[first : first + count] = paths[:, -1, 1 : 1 + model.nq].reshape(-1, 5)[:count, :3] / METRES[:3]
     ends[:, 2] -= starts[:, 2]
     return ends.reshape(*shape, 3)
 
 
 def _velocities(plans: np.ndarray) -> np.ndarray:
-    moving = np.repeat(plans / (100 * STEPS_A_MOVE * TIMESTEP), STEPS_A_MOVE, 1)
+    """Return the fingers' velocity at each step [N, steps, 2 × TABLES], from plans [N, TABLES, MOVES, 2]."""
+    moves = plans.swapaxes(1, 2).reshape(len(plans), MOVES, -1)
+    moving = np.repeat(moves / (100 * STEPS_A_MOVE * TIMESTEP), STEPS_A_MOVE, 1)
     return np.pad(moving, ((0, 0), (0, SETTLING_STEPS), (0, 0)))
