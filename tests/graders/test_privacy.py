@@ -3,6 +3,7 @@
 from graders.intake.manifest import Manifest
 from graders.intake.source import RankerSource
 from graders.privacy import withhold
+from graders.stages import STAGES
 from graders.verdict import Verdict
 from tests.graders.test_claims import PLAIN
 
@@ -29,7 +30,7 @@ def test_a_number_in_an_errors_text_is_withheld(quick_grader):
     assert "271828" in verdict.reason
     told = withhold(verdict)
     assert "271828" not in told.model_dump_json()
-    assert (told.stopped_at, told.code) == ("seal", "raised")
+    assert (told.stopped_at, told.code) == ("seal", "failed_on_episodes")
     assert withhold(told) == told
 
 
@@ -52,3 +53,20 @@ def test_a_stored_verdict_that_does_not_say_when_it_was_refused_is_withheld():
     stage = {"name": "seal", "passed": False, "reason": "index 271828", "seconds": 1}
     stored = Verdict(name="x", bed="mine", outcome="rejected", code="raised", reason="index 271828", stages=[stage])
     assert "271828" not in withhold(stored).model_dump_json()
+
+
+def told_after_failing(stage, code):
+    names = list(STAGES)[: list(STAGES).index(stage) + 1]
+    stages = [{"name": name, "passed": name != stage, "reason": code * (name == stage), "seconds": 0} for name in names]
+    counts = {"parameters": 1, "constants": 0, "flops": 1, "operations": 1} if "budget" in names else None
+    training = {"steps": len(code), "learning_rate": 1, "usual_steps": 1, "capped": False}
+    ending = {"outcome": "rejected", "stopped_at": stage, "code": code, "reason": code}
+    whole = Verdict(name="x", bed="mine", stages=stages, counts=counts, training=training, **ending)
+    return withhold(whole).model_dump_json()
+
+
+def test_a_graph_cannot_signal_by_the_way_in_which_it_fails():
+    breakdowns = [("isolation", "time_limit"), ("seal", "raised"), ("seal", "diverged"), ("budget", "too_many_flops")]
+    probes = [("claims", code) for code in ("false_claim", "looks_across_batch", "raised_on_probe")]
+    for failures in (breakdowns, probes):
+        assert len({told_after_failing(*failure) for failure in failures}) == 1
