@@ -4,9 +4,11 @@ A ranker's scores have an order but no unit, while a planner's temperature is tu
 own costs are reassigned: the lowest goes to the ranker's first choice, the next to its second, and so on.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
+from itertools import chain
 from typing import Any
 
 import torch
@@ -36,8 +38,8 @@ def ranked_costs(ranker: nn.Module, features: Tensor, base_costs: Tensor) -> Ten
         )
     if not base_costs.is_floating_point():
         base_costs = base_costs.float()
-    sound = base_costs.isfinite() & features.isfinite().all(2)
-    if sound.all():
+    # A sum is finite only if all its terms are, and takes a tenth of the time of testing each.
+    if math.isfinite(features.sum() + base_costs.sum()) or (sound := _finite(features, base_costs)).all():
         return _reassign(base_costs, _scores(ranker, features))
     costs = torch.full_like(base_costs, torch.inf)
     for episode, kept in enumerate(sound):  # one at a time, since a ranker need not take a mask
@@ -171,6 +173,10 @@ class SolverCost:
             return endpoint_costs(self.ranker, *self.endpoints(info_dict), base, features=self.features)
 
 
+def _finite(features: Tensor, base_costs: Tensor) -> Tensor:
+    return base_costs.isfinite() & features.isfinite().all(2)
+
+
 def _without_nan(values: Tensor) -> Tensor:
     """NaN has no place in an order, and would upset the other candidates' ranks."""
     return values.nan_to_num(torch.inf, torch.inf, -torch.inf)
@@ -190,13 +196,17 @@ def _goal_of_each(predicted: Tensor, goal: Tensor | None) -> Tensor:
 
 def _scores(ranker: nn.Module, features: Tensor) -> Tensor:
     name, shape = type(ranker).__name__, list(features.shape)
-    weights = (tensor for tensor in (*ranker.parameters(), *ranker.buffers()) if tensor.is_floating_point())
-    weight = next(weights, features.new_empty(0, dtype=torch.float32))  # float32, as in grading
+    weights = (tensor for tensor in chain(ranker.parameters(), ranker.buffers()) if tensor.is_floating_point())
+    if (weight := next(weights, None)) is None:
+        weight = features.new_empty(0, dtype=torch.float32)  # as in grading
     # The library's heads widen half-precision weights themselves, and want their features whole.
     x = features.to(weight.device, working_dtype(weight) if isinstance(ranker, Ranker) else weight.dtype)
     with _evaluating(ranker):
         try:
-            output = caller(ranker)[0](x, x.new_ones(x.shape[:2], dtype=torch.bool))
+            if type(ranker).forward is Ranker.forward:  # it needs no mask, and is quicker without one
+                output = ranker(x)
+            else:
+                output = caller(ranker)[0](x, x.new_ones(x.shape[:2], dtype=torch.bool))
         except Exception as error:
             error.add_note(f"{name} was given features {shape}. It must take any K, and these features.")
             raise
@@ -229,7 +239,10 @@ def _reassign(base_costs: Tensor, scores: Tensor) -> Tensor:
 
 def _without_ties(ascending: Tensor) -> Tensor:
     """Separate equal costs in their last digits. Zeros within a goal region, say, would hide the ranker's order."""
-    tied = (ascending.diff(dim=1) == 0).any(1, keepdim=True)
+    steps = ascending.diff(dim=1)
+    if steps.all():
+        return ascending
+    tied = (steps == 0).any(1, keepdim=True)
     precision = torch.finfo(working_dtype(ascending))
     wide = ascending.to(working_dtype(ascending))
     step = (2 * precision.eps * wide.abs()).clamp_min(precision.tiny)
