@@ -69,13 +69,22 @@ def routes() -> Rows:
 
 
 def beds() -> Rows:
-    yield ["Bed", "Objective", "K", "F", "Numbers", "FLOPs", "Steps", "Batch", "Rate", "Test episodes", "Settings"]
+    yield ["Bed", "Objective", "K", "F", "Numbers", "FLOPs", "Steps", "Batch", "Rate", "Test episodes"]
     for name, kind in BEDS.items():
         bed, terms, recipe = kind(), kind.terms, kind.terms.recipe
         figures = (bed.candidates, len(bed.features), terms.numbers, terms.flops, recipe.steps, recipe.batch)
         figures += (recipe.learning_rate, terms.test_episodes)
-        defaults = ", ".join(f"`{key}={value:g}`" for key, value in bed.settings.items())
-        yield [f"`{name}`", bed.objective, *(f"{figure:,}" for figure in figures), defaults]
+        yield [f"`{name}`", bed.objective, *(f"{figure:,}" for figure in figures)]
+
+
+def bed_settings() -> Rows:
+    """Yield each bed's settings, but for those of a variant, which has its parent's."""
+    yield ["Bed", "Setting", "Default", "Range", "Meaning"]
+    for name, kind in BEDS.items():
+        if kind.__base__ not in BEDS.values():
+            for key, field in kind.model_json_schema()["properties"].items():
+                span = f"{field['minimum']:,g} to {field['maximum']:,g}"
+                yield [f"`{name}`", f"`{key}`", f"{field['default']:g}", span, field["description"]]
 
 
 def client_methods() -> Rows:
@@ -100,6 +109,7 @@ TABLES: dict[str, Callable[[], Rows]] = {
     "settings": settings,
     "routes": routes,
     "beds": beds,
+    "bed-settings": bed_settings,
     "daedalus": api_names,
     "client": client_methods,
     "resolvent": library,
