@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from beds.bed import Bed
 from beds.cache import Cache
-from beds.logs.bed import Card, logged_bed
+from beds.logs.bed import logged_bed
 from beds.logs.file_store import delete_bed, stored_beds
 from beds.registry import choose_bed, is_simulated, simulated_beds
+from beds.task_bed import TaskCard, task_bed
 from resolvent.errors import SetupError, UnknownBed
+from service import task_copies
 from service.settings import Settings
 from service.store import logged
 from service.store.database import Database
@@ -18,7 +20,7 @@ from service.store.tables import Secret
 
 
 class Catalogue:
-    """Finds beds by name. Logged beds are looked up each time, so that they can come and go while the server runs."""
+    """Finds beds by name. Those of logs and tasks are looked up each time, as they come and go while it runs."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._database = settings, database
@@ -32,15 +34,15 @@ class Catalogue:
 
     @property
     def first(self) -> Bed | None:
-        """The bed that workers keep warm. It is a simulated one if possible, since a logged one may be removed."""
-        simulated = (bed for bed in self._chosen or self._simulated.values() if not bed.hindsight)
+        """The bed that workers keep warm. It is a simulated one if possible, since an added one may be removed."""
+        simulated = (bed for bed in self._chosen or self._simulated.values() if is_simulated(bed.family))
         return next(simulated, None) or next(iter(self.beds.values()), None)
 
     @property
     def beds(self) -> dict[str, Bed]:
         """The beds on offer, by name."""
         if not self._chosen:
-            return self._simulated | self._logged()
+            return self._simulated | self._added()
         return self.loadable(bed.name for bed in self._chosen)
 
     def find(self, name: str) -> Bed:
@@ -56,11 +58,11 @@ class Catalogue:
 
     def load(self, name: str) -> Bed:
         """Return a bed, whether or not it is on offer. Raises `UnknownBed` if it is gone or not installed here."""
-        bed = choose_bed(name, self._logged)
+        bed = choose_bed(name, self._added)
         return bed.with_exam_seed(self._exam_seed) if bed.fixed_exam and not bed.hindsight else bed
 
     def loadable(self, names: Iterable[str]) -> dict[str, Bed]:
-        """Return those of the named beds that this machine can grade on."""
+        """Return those of the named beds that `load` finds."""
         beds = {}
         for name in names:
             with suppress(UnknownBed):
@@ -69,14 +71,14 @@ class Catalogue:
 
     def is_gone(self, name: str) -> bool:
         """Say whether no bed has this name any longer. One that only lacks a package here is not gone."""
-        return not is_simulated(name.partition(":")[0]) and name not in self._logged()
+        return not is_simulated(name.partition(":")[0]) and name not in self._added()
 
-    def logged_versions(self) -> dict[str, str]:
-        """Return the digest of each logged bed, by its name."""
-        return {name: bed.digest for name, bed in self._logged().items()}
+    def added_versions(self) -> dict[str, str]:
+        """Return the digest of each bed of a log or a task, by its name."""
+        return {name: bed.digest for name, bed in self._added().items()}
 
     def delete_copies_of_removed_beds(self) -> None:
-        """Delete this machine's copies of the logged beds that the shared database no longer has."""
+        """Delete this machine's copies of the beds that the shared database no longer has."""
         if self._settings.database_url is None:
             return
         with self._database.reading() as session:
@@ -84,6 +86,9 @@ class Catalogue:
         for name, bed in stored_beds(self._settings.data).items():
             if bed.digest in removed:
                 delete_bed(self._settings.data, name)
+        tasks = [card for card in cards if isinstance(card, TaskCard)]
+        for name in task_copies.copied_beds(self._settings.data):
+            task_copies.delete_copies(self._settings.data, name, but_for=tasks)
         cache = Cache(self._settings.cache)
         wanted = {cache.stem(f"{card.name} episodes", card.digest) for card in cards}
         for file in list(cache.folder.glob(f"*-episodes-{'?' * 24}*")):
@@ -92,20 +97,20 @@ class Catalogue:
             if stem not in wanted and not is_simulated(name):
                 cache.drop_bed(name, others=[card.name for card in cards])
 
-    def _logged(self) -> dict[str, Bed]:
+    def _added(self) -> dict[str, Bed]:
         if self._settings.database_url is None:
             return stored_beds(self._settings.data)
         with self._database.reading() as session:
-            return {card.name: _fetched_when_needed(card, self._database) for card in logged.cards(session)}
+            cards = logged.cards(session)
+        return {card.name: _fetched_when_needed(card, self._database, self._settings.data) for card in cards}
 
 
 @lru_cache(maxsize=256)
-def _fetched_when_needed(card: Card, database: Database) -> Bed:
+def _fetched_when_needed(card: logged.AnyCard, database: Database, data: Path) -> Bed:
     def fetch() -> bytes:
         with database.reading() as session:
             return logged.content(session, card)
 
-    def locate(cache: Cache) -> Path:
-        return cache.file(f"{card.name} episodes", card.digest, fetch)
-
-    return logged_bed(card, locate)
+    if isinstance(card, TaskCard):
+        return task_bed(card, partial(task_copies.local_copy, data, card, fetch))
+    return logged_bed(card, lambda cache: cache.file(f"{card.name} episodes", card.digest, fetch))

@@ -36,7 +36,8 @@ def serve(settings: Settings) -> None:
         database = stack.enter_context(Database(settings))
         catalogue = Catalogue(settings, database)
         _end_jobs_on_removed_beds(database, catalogue)
-        context = Context(settings, database, catalogue, _start_workers(settings, database, stack))
+        context = Context(settings, database, catalogue, wake_workers=lambda: None)
+        context.wake_workers = _start_workers(context, stack)
         _announce(context, listener)
         server = _Server(context)
         gc.freeze()  # or each full collection walks all that was imported, while requests wait
@@ -81,13 +82,13 @@ def _end_jobs_on_removed_beds(database: Database, catalogue: Catalogue) -> None:
             results.end_jobs_on(session, bed)
 
 
-def _start_workers(settings: Settings, database: Database, stack: ExitStack) -> Callable[[], None]:
+def _start_workers(context: Context, stack: ExitStack) -> Callable[[], None]:
     """Start the embedded worker, or connect to the broker. Return the function that tells workers of a new job."""
-    if settings.broker_url is not None:
-        return stack.enter_context(broker.notifier(broker.connect(settings.broker_url)))
+    if (url := context.settings.broker_url) is not None:
+        return stack.enter_context(broker.notifier(broker.connect(url)))
     from service.worker import Worker  # with a broker, this process loads nothing that can open a sandbox
 
-    worker = Worker(settings, database)
+    worker = Worker(context.settings, context.database, on_end=context.long_polls.look_now)
     stack.enter_context(worker.running())
     worker.require_sandbox()
     return worker.wake

@@ -1,11 +1,13 @@
 """`bed add` and `bed remove`: beds that are made of your own log or task."""
 
+import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from service.cli.exits import ExitStatus, exiting
+from service.cli.exits import CommandError, ExitStatus, exiting
 from service.cli.inspecting import prepare, show_beds
 from service.cli.logs import ColumnOptions, Objective, by_role
 from service.cli.operating import operating
@@ -20,7 +22,7 @@ bed = Typer(name="bed", help="Make beds of your own logs and tasks.", no_args_is
 @bed.command()
 def add(
     name: BedName,
-    file: Annotated[Path, Argument(exists=True, help="A log, as for `diagnose`, or a task's Python file.")],
+    source: Annotated[str, Argument(help="A log, as for `diagnose`, or a task: FILE.py or FILE.py:FUNCTION.")],
     objective: Objective = None,
     column: ColumnOptions = None,
     budget: Annotated[
@@ -37,23 +39,38 @@ def add(
         ),
     ] = False,
     episodes: Annotated[int, Option(help="For a task: how many episodes each arm of a verdict plays.")] = 2000,
+    include: Annotated[
+        list[Path] | None,
+        Option(
+            exists=True,
+            help="For a task: a file or folder beside it that it needs, but does not import or name. Repeatable.",
+        ),
+    ] = None,
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Offer logged episodes as a bed, or a task as a bed that is judged in closed loop."""
+    """Make a bed of a log, or a bed that is judged in closed loop of a task.
+
+    A task is trusted code, which the grader runs outside any sandbox. With a shared database, every worker gets a copy
+    of it, and of the files in or below its folder that it imports or names in a string. Install its packages on the
+    workers yourself: one that cannot play it leaves its jobs to others.
+    """
     from resolvent.errors import BadLog
     from service import logged_beds
     from service.cli.terminal import note
 
+    is_task = re.search(r"\.py(:\w+)?$", source) is not None
+    if column if is_task else include:
+        raise CommandError(ExitStatus.WRONG_CALL, "--column is only for a log, and --include only for a task.")
     with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, BadLog):
         options = objective, budget, replace, public_training
-        if file.suffix == ".py":
+        if is_task:
             with running_users_code():
-                added = logged_beds.add_task_bed(settings, name, str(file), episodes, *options)
-                prepare(added, settings)
-            notes = [f"{file} is trusted code: the grader runs it outside any sandbox. Leave it where it is."]
+                added, notes = logged_beds.add_task_bed(
+                    settings, name, source, episodes, *options, include or (), partial(prepare, settings=settings)
+                )
         else:
-            added, notes = logged_beds.add_bed(settings, name, file, *options, by_role(column))
+            added, notes = logged_beds.add_bed(settings, name, Path(source), *options, by_role(column))
     show_beds([added], settings, as_json)
     for each in [*notes, f"Added. Grade on it with --bed {name}."]:
         note(each)
@@ -61,7 +78,7 @@ def add(
 
 @bed.command()
 def remove(name: BedName, data: DataFolder = None) -> None:
-    """Stop offering a logged bed, and delete its episodes. Its verdicts stay."""
+    """Stop offering a bed that you added, and delete what is stored of it. Its verdicts stay."""
     from resolvent.errors import UnknownBed
     from service import logged_beds
     from service.cli.terminal import note

@@ -1,15 +1,20 @@
-"""Logged beds in a shared database, so that a worker on another machine needs no shared folder."""
+"""The beds of logs and of tasks in a shared database, so that a worker on another machine needs no shared folder."""
 
+from pydantic import TypeAdapter
 from sqlmodel import Session, col, delete, select
 
 from beds.logs.bed import Card, logged_bed
+from beds.task_bed import TaskCard, task_bed
 from service.store.database import Database
 from service.store.tables import BedCard, BedPart, RemovedBed
 
+AnyCard = Card | TaskCard
+
 PART_BYTES = 8 << 20
+CARDS: TypeAdapter[AnyCard] = TypeAdapter(AnyCard)
 
 
-def put(database: Database, card: Card, content: bytes) -> None:
+def put(database: Database, card: AnyCard, content: bytes) -> None:
     """Store a bed, in place of any of its name. If that fails, the old one stays and nothing of the new is left.
 
     Each part has a transaction of its own, so that jobs are not held up. The card, written last, offers the bed.
@@ -35,15 +40,15 @@ def remove(session: Session, name: str) -> None:
 
 
 def removed_versions(session: Session) -> set[str]:
-    """Return the `Bed.digest` of every logged bed that was removed or replaced."""
+    """Return the `Bed.digest` of every bed that was removed or replaced."""
     return set(session.exec(select(RemovedBed.digest)))
 
 
-def cards(session: Session) -> list[Card]:
-    return [Card.model_validate_json(card) for card in session.exec(select(BedCard.card).order_by(BedCard.name))]
+def cards(session: Session) -> list[AnyCard]:
+    return [CARDS.validate_json(card) for card in session.exec(select(BedCard.card).order_by(BedCard.name))]
 
 
-def content(session: Session, card: Card) -> bytes:
+def content(session: Session, card: AnyCard) -> bytes:
     parts = select(BedPart.content).where(BedPart.name == card.name, BedPart.digest == card.digest)
     if whole := b"".join(session.exec(parts.order_by(col(BedPart.number)))):
         return whole
@@ -52,10 +57,11 @@ def content(session: Session, card: Card) -> bytes:
 
 def _remove_card(session: Session, name: str) -> None:
     if stored := session.get(BedCard, name):
-        session.merge(RemovedBed(digest=_version(Card.model_validate_json(stored.card))))
+        session.merge(RemovedBed(digest=_version(CARDS.validate_json(stored.card))))
         session.delete(stored)
         session.flush()
 
 
-def _version(card: Card) -> str:
-    return logged_bed(card, lambda cache: cache.folder).digest  # no episode is read
+def _version(card: AnyCard) -> str:
+    bed = task_bed(card) if isinstance(card, TaskCard) else logged_bed(card, lambda cache: cache.folder)
+    return bed.digest  # no file is read

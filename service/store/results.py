@@ -12,7 +12,7 @@ from resolvent.errors import Refusal
 from sandbox.environment import grader_digest
 from service.schemas import ComparisonResult
 from service.settings import Settings
-from service.store import board, ladders, queue, regrades, storage
+from service.store import board, holders, ladders, queue, regrades, storage
 from service.store.tables import SERVICE, Job, Report, Weights
 
 HOST_BUSY = "host_busy"
@@ -39,10 +39,13 @@ class FailedTry:
 def take(session: Session, settings: Settings, beds: Mapping[str, Bed] | None = None) -> Job | None:
     """Lease the next job on one of the worker's `beds`, or on any bed.
 
-    Tries are counted here, so that even a job which kills its workers comes to an end.
+    Tries are counted here, so that even a job which kills its workers comes to an end. A worker that was only paused
+    gives its try back when it wakes. After the last try that would be too late, so then it is given back here.
     """
     while job := queue.next_due(session, beds):
         bed = beds[job.bed] if beds else None
+        if job.lease and holders.is_alive(session, job) and job.attempts >= settings.attempts:
+            job.attempts -= 1
         if bed and job.kind == "confirm" and bed.digest != job.bed_digest:
             queue.close(session, job, "cancelled")  # its entry is on an earlier version of the bed
         elif job.attempts >= settings.attempts:
@@ -106,7 +109,7 @@ def hand_back(session: Session, job: Job) -> None:
 def refund_try(session: Session, taken: Job) -> None:
     """Give a try back to a job that was `taken` by a worker which lost its lease, but is alive after all."""
     if job := session.exec(select(Job).where(Job.id == taken.id, queue.IS_UNFINISHED)).first():
-        job.attempts -= 1
+        job.attempts = max(job.attempts - 1, int(job.lease is not None))  # a try that is under way still counts
 
 
 def cancel(session: Session, job: Job) -> None:

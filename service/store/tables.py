@@ -140,14 +140,14 @@ class BedVersion(SQLModel, table=True):
 
 
 class BedCard(SQLModel, table=True):
-    """A logged bed on offer."""
+    """A bed on offer that the operator made of a log or a task."""
 
     name: str = Field(primary_key=True)
     card: str = Field(sa_type=AsciiJson)
 
 
 class BedPart(SQLModel, table=True):
-    """A piece of a logged bed's file."""
+    """A piece of such a bed's episodes, or of the archive of its task's files."""
 
     name: str = Field(primary_key=True)
     digest: str = Field(primary_key=True)
@@ -156,7 +156,7 @@ class BedPart(SQLModel, table=True):
 
 
 class RemovedBed(SQLModel, table=True):
-    """A logged bed that was removed or replaced. A worker that has its file deletes it."""
+    """Such a bed that was removed or replaced. A worker that has its files deletes them."""
 
     digest: str = Field(primary_key=True)
 

@@ -23,6 +23,7 @@ class LongPolls:
         self._waiting: dict[asyncio.Event, str] = {}
         self._watching: asyncio.Task[None] | None = None
         self._released = False
+        self._news = asyncio.Event()
         self._one_by_one = CapacityLimiter(1)  # a crowd that wakes together must not hold up other requests
 
     async def wait(self, look: Callable[[], Job], seconds: float) -> Job:
@@ -41,6 +42,12 @@ class LongPolls:
             del self._waiting[ended]
         return await to_thread.run_sync(look, limiter=self._one_by_one)
 
+    def look_now(self) -> None:
+        """Look for finished jobs without waiting for the next tick. Any thread may call this."""
+        if self._watching is not None:
+            with suppress(RuntimeError):  # the server has stopped
+                self._watching.get_loop().call_soon_threadsafe(self._news.set)
+
     def release_all(self) -> None:
         """Answer every waiting request now, because the server is stopping."""
         self._released = True
@@ -49,7 +56,9 @@ class LongPolls:
 
     async def _watch(self) -> None:
         while self._waiting:
-            await asyncio.sleep(TICK_SECONDS + min(len(self._waiting) / 1000, 1))  # a longer query, less often
+            with suppress(TimeoutError):  # a longer query is made less often
+                await asyncio.wait_for(self._news.wait(), TICK_SECONDS + min(len(self._waiting) / 1000, 1))
+            self._news.clear()
             try:
                 finished = await to_thread.run_sync(self._finished_among, set(self._waiting.values()))
             except OUTAGES:

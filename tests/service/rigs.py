@@ -122,7 +122,7 @@ class Daemon:
     def __init__(self, module, function, log: Path, **settings):
         code = f"from service.{module} import {function}, Settings; {function}(Settings())"
         environment = os.environ | {f"DAEDALUS_{name.upper()}": str(value) for name, value in settings.items()}
-        self.log = log
+        self.log, self.database_url = log, settings.get("database_url")
         with log.open("w") as file:
             self.process = subprocess.Popen([sys.executable, "-c", code], env=environment, stderr=file)
 

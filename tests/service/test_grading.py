@@ -1,6 +1,7 @@
 """Real servers and workers, in processes of their own, with real sandboxes. Few tests, as a verdict takes seconds."""
 
 import runpy
+import shutil
 import signal
 import socket
 import time
@@ -15,8 +16,10 @@ import safetensors.torch
 
 from cheats.void_beds import sound
 from service import admin, logged_beds
-from service.client import Refusal
+from service.client import Client, Refusal
 from service.settings import Settings
+from service.store.database import Database
+from tests.graders.closed_loop_beds import detour
 from tests.service.rigs import Daemon, Redis, eventually, free_port, missing
 from tests.service.samples import archive
 
@@ -222,6 +225,28 @@ def test_a_pause_of_the_worker_that_outlasts_its_lease_and_the_job_limit_costs_n
     server.process.send_signal(signal.SIGCONT)
     verdict = client.wait(id)
     assert (verdict.attempts, "awake" in verdict.reason) == (1, True), verdict.reason
+
+
+def test_a_job_whose_worker_is_paused_during_its_last_try_goes_to_another(start):
+    paused = start("serve", lease_seconds=1, attempts=1)
+    id = paused.client().submit(slow(2)).id
+    building(paused.client(), id)
+    with Database(Settings(database_url=paused.database_url)) as database, database.writing():
+        paused.process.send_signal(signal.SIGSTOP)  # not within a write, as SQLite would then stop the other too
+    verdict = start("serve", lease_seconds=1, attempts=1).client().wait(id)
+    assert (verdict.attempts, "awake" in verdict.reason) == (1, True), verdict.reason
+
+
+def test_a_task_reaches_a_running_worker_through_the_database_and_stays_private(start, tmp_path):
+    server = start("serve", beds="")
+    elsewhere = Settings(data=tmp_path / "elsewhere", database_url=server.database_url)
+    task = shutil.copy(detour.__file__, tmp_path / "task.py")
+    logged_beds.add_task_bed(elsewhere, "mine", str(task), 100)
+    task.unlink()
+    client = Client(server.client().url, admin.create_token(elsewhere, "owner"))
+    verdict = client.wait(client.submit(archive("mine", (DEEPSETS / "candidate.py").read_text()), "mine").id)
+    assert (verdict.score.episodes, verdict.stopped_at in (None, "floor", "pool")) == (100, True), verdict.reason
+    assert (verdict.has_weights, verdict.curve) == (False, [])
 
 
 def test_a_worker_with_no_file_descriptor_left_spends_no_try(start):

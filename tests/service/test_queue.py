@@ -6,7 +6,7 @@ import pytest
 
 from beds.shift import Shift, ShiftWide
 from service.client import Refusal
-from service.store import queue, results, workers
+from service.store import holders, queue, results, workers
 from service.store.tables import Presence
 from tests.service.samples import archive, end, fail, lapse, take
 
@@ -147,6 +147,22 @@ def test_a_worker_that_was_only_paused_gives_its_try_back(make_site):
         paused = successor
     end(site, paused)
     assert (site.client.verdict(id).outcome, site.client.verdict(id).attempts) == ("admissible", 1)
+
+
+def test_a_pause_during_the_last_try_does_not_lose_the_job_but_a_death_ends_it(make_site):
+    site = make_site(attempts=1)
+    id = site.client.submit(archive()).id
+    paused = take(site)
+    with holders.holding(site.database.engine, paused):
+        lapse(site, paused)
+        successor = take(site)
+        with site.database.writing() as session:
+            results.refund_try(session, paused)  # it wakes
+    assert (successor.id, site.client.verdict(id).attempts) == (id, 1)
+    with holders.holding(site.database.engine, successor):
+        lapse(site, successor)
+    assert take(site) is None
+    assert site.client.verdict(id).code == "worker_lost"
 
 
 def test_a_job_goes_only_to_a_worker_that_has_its_bed_and_says_what_it_waits_for(site):

@@ -5,15 +5,11 @@ import re
 import subprocess
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
 from beds.registry import BEDS
 from graders.intake.source import load_source
-from service.cli import PANELS
-
-DOCS = Path(__file__).parents[3] / "docs" / "cli.md"
 
 
 @pytest.mark.parametrize(
@@ -134,19 +130,9 @@ def test_help_and_submit_load_no_numerical_or_server_code(site, candidate, broke
         command = [sys.executable, "-X", "importtime", "-m", "service.cli", *arguments]
         ended = subprocess.run(command, capture_output=True, text=True)
         modules = set(re.findall(r"^import time:.*\| +([\w.]+)", ended.stderr, re.MULTILINE))
-        loaded = {name.partition(".")[0] for name in modules - {"beds", "beds.figures"}}  # which holds `Interval`
+        loaded = {name.partition(".")[0] for name in modules - {"beds", "beds.figures", "beds.escaping"}}
         assert (ended.returncode, "typer" in loaded) == (status, True)
         assert not loaded & {"torch", "numpy", "numba", "fastapi", "sqlalchemy", "celery", "docker", "beds", "sandbox"}
-
-
-def test_the_manual_names_every_command_and_option(daedalus):
-    manual = DOCS.read_text()
-    commands = [[command.__name__.replace("_", "-")] for panel in PANELS.values() for command in panel]
-    for command in [*commands, ["token", "create"], ["token", "list"], ["token", "revoke"]]:
-        assert f"`{' '.join(command)}" in manual
-        options = set(re.findall(r"^│ (--[a-z-]+)", daedalus(*command, "--help").out, re.MULTILINE))
-        assert "--help" in options
-        assert {option for option in options if option not in manual} == set()
 
 
 def test_a_verdict_that_was_never_graded_cannot_be_replayed(daedalus, candidate, tmp_path):

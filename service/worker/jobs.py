@@ -1,22 +1,26 @@
-"""One try at a job. The embedded worker and Celery's run the same code."""
+"""One try at a job."""
 
 import threading
 import time
 from dataclasses import dataclass, field
 
+import structlog
+
 from beds.bed import Bed
-from beds.cache import Cache
 from graders.grader import Grader
 from graders.intake.source import read_source
 from graders.statistics import ladder
-from graders.summary import summarise
 from graders.verdict import Verdict
-from resolvent.errors import Rejection
-from service.schemas import ComparisonResult, Reference
-from service.store.board import merit
-from service.store.results import FailedTry, Result
+from resolvent.errors import Cancelled, HostBusy, Rejection, SandboxError
+from sandbox.meter import shortage_as_host_busy
+from service.schemas import ComparisonResult
+from service.store.results import HOST_BUSY, FailedTry, Result
 from service.store.storage import shortened
 from service.store.tables import Job
+
+INTERRUPTED = FailedTry("grader_failed", "Grading was interrupted.")
+
+log = structlog.get_logger()
 
 
 @dataclass
@@ -38,7 +42,24 @@ class Attempt:
 
 
 def perform(attempt: Attempt, grader: Grader) -> Result | FailedTry:
-    """Grade or compare. Raises `Cancelled` and `SandboxError`."""
+    """Grade or compare, and return how that ended."""
+    try:
+        with shortage_as_host_busy():
+            return _grade_or_compare(attempt, grader)
+    except Cancelled:
+        return INTERRUPTED
+    except Exception as error:
+        return as_failed_try(error)
+
+
+def as_failed_try(error: Exception) -> FailedTry:
+    if isinstance(error, SandboxError):
+        return FailedTry(HOST_BUSY if isinstance(error, HostBusy) else "sandbox_failed", str(error))
+    log.error("the grader failed", exc_info=error)
+    return FailedTry("grader_failed", f"The grader failed with {type(error).__name__}; the worker's log has the rest.")
+
+
+def _grade_or_compare(attempt: Attempt, grader: Grader) -> Result | FailedTry:
     blank, bed = attempt.report, attempt.bed
 
     def show(so_far: Verdict) -> None:
@@ -58,13 +79,6 @@ def perform(attempt: Attempt, grader: Grader) -> Result | FailedTry:
     if graded.verdict.outcome == "error":
         return FailedTry(graded.verdict.code or "grader_failed", graded.verdict.reason or "The grader failed.")
     return Result(_as_stored(graded.verdict), graded.weights, graded.entry)
-
-
-def measure_reference(bed: Bed, grader: Grader, cache: Cache) -> Reference:
-    """Return a bed's floor, ceiling and reference scores. Only a worker can, since scoring needs a sandbox."""
-    summary = summarise(bed, cache)
-    pool = dict(sorted(grader.pool_scores(bed).items(), key=lambda member: -merit(member[1])))
-    return Reference(**summary.model_dump(include=set(Reference.model_fields)), pool=pool)
 
 
 def _as_stored(verdict: Verdict) -> Verdict:

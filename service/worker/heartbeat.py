@@ -4,18 +4,19 @@ import math
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import structlog
 from sqlmodel import Session
 
-from service.jobs import Attempt
 from service.settings import Settings
 from service.store import queue, results, workers
 from service.store.database import Database, describe_outage, now
 from service.store.results import FailedTry
 from service.store.tables import Presence
+from service.worker.jobs import Attempt
 
 LOOK_SECONDS = 0.2
 BEATS_PER_LEASE = 4
@@ -44,6 +45,19 @@ class Heartbeat:
     def __exit__(self, *raised: object) -> None:
         self._stopped.set()
         self._thread.join()
+
+    def report(self, activity: str) -> None:
+        """Say what the worker is preparing, in its log and to those whose jobs wait."""
+        self.activity = activity
+        log.info(activity)
+
+    @contextmanager
+    def preparing(self) -> Iterator[None]:
+        """Clear the reported activity at the end."""
+        try:
+            yield
+        finally:
+            self.activity = None
 
     def _run(self) -> None:
         stored, last_beat, next_beat = None, time.monotonic(), 0.0
