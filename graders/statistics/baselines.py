@@ -1,7 +1,6 @@
 """Turn a ranker's scores into its figures on a test set: its score, its gain over the floor, and its regret."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def best_given_rule(bed: Bed, exam: Exam, episodes: Episodes) -> np.ndarray:
     return values(episodes)[np.argmax([each.mean() for each in values(exam)])]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Baselines:
     """A test set, with the fixed rules that a ranker is measured against.
 
@@ -43,6 +42,25 @@ class Baselines:
     bed: Bed
     exam: Exam
     limits: Limits
+    floor_scores: np.ndarray = field(init=False)  # [N, K], by which the planner picks
+    floor: np.ndarray = field(init=False)  # the values of the planner's own picks
+    ceiling: np.ndarray = field(init=False)  # of the Bayes picks or, with no posterior, of those that turned out best
+    blind: np.ndarray = field(init=False)  # of random picks
+    bounds: Bounds = field(init=False)
+
+    def __post_init__(self) -> None:
+        bed, exam = self.bed, self.exam
+        best = np.take_along_axis(exam.expected, exam.bayes_pick[:, None], 1)[:, 0]
+        self.floor_scores = -bed.distance(exam.features)
+        self.floor, self.blind = self.value(self.floor_scores), self.value(np.zeros_like(exam.expected))
+        self.ceiling = by_group(best.astype(float), exam.group)
+        top = self.sign * self.ceiling.mean()
+        self.bounds = Bounds(
+            floor=self.sign * self.floor.mean(),
+            ceiling=None if bed.hindsight else top,
+            hindsight_best=top if bed.hindsight else None,
+            resolution=max(resolution(exam), self.floor_margin) if bed.fixed_exam else None,
+        )
 
     @property
     def objective(self) -> Objective:
@@ -52,36 +70,6 @@ class Baselines:
     def sign(self) -> int:
         """The factor that turns a value into the figure that users see: -1 for a cost."""
         return self.objective.sign
-
-    @cached_property
-    def floor_scores(self) -> np.ndarray:
-        return -self.bed.distance(self.exam.features)
-
-    @cached_property
-    def floor(self) -> np.ndarray:
-        """The values of the planner's own picks."""
-        return self.value(self.floor_scores)
-
-    @cached_property
-    def ceiling(self) -> np.ndarray:
-        """The values of the Bayes picks or, on a bed with no posterior, of the picks that turned out best."""
-        best = np.take_along_axis(self.exam.expected, self.exam.bayes_pick[:, None], 1)[:, 0]
-        return by_group(best.astype(float), self.exam.group)
-
-    @cached_property
-    def blind(self) -> np.ndarray:
-        """The values of random picks."""
-        return self.value(np.zeros_like(self.exam.expected))
-
-    @cached_property
-    def bounds(self) -> Bounds:
-        top, bed = self.sign * self.ceiling.mean(), self.bed
-        return Bounds(
-            floor=self.sign * self.floor.mean(),
-            ceiling=None if bed.hindsight else top,
-            hindsight_best=top if bed.hindsight else None,
-            resolution=max(resolution(self.exam), self.floor_margin) if bed.fixed_exam else None,
-        )
 
     @property
     def floor_margin(self) -> float:
