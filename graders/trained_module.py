@@ -13,7 +13,6 @@ import torch
 from torch import nn
 
 from graders.intake.source import RankerSource
-from sandbox.inside.faults import ROOT
 from sandbox.inside.importer import PACKAGE, import_entry
 
 
@@ -50,12 +49,12 @@ def _seeded(seed: int) -> Iterator[None]:
 @contextmanager
 def _own_imports() -> Iterator[None]:
     """Forget a submission's modules afterwards, so that the next submission can have files of the same names."""
-    finders, before = list(sys.meta_path), set(sys.modules)
+    before = set(sys.modules)
     try:
         yield
     finally:
-        sys.meta_path[:] = finders
-        for name in sys.modules.keys() - before:
-            origin = getattr(sys.modules[name].__spec__, "origin", None) or ""
-            if name.partition(".")[0] == PACKAGE or origin.startswith(ROOT):
-                del sys.modules[name]
+        for finder in [each for each in sys.meta_path if type(each).__module__ == import_entry.__module__]:
+            sys.meta_path.remove(finder)
+            for name in sys.modules.keys() - before:
+                if name.partition(".")[0] == PACKAGE or finder.find_spec(name, None):
+                    del sys.modules[name]

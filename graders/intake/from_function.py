@@ -4,6 +4,8 @@ The entry file gets the function and all that it uses from its own module: impor
 functions and classes. The user's other modules are taken whole. Nothing is pickled.
 """
 
+import __future__
+
 import ast
 import builtins
 import inspect
@@ -18,22 +20,30 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+from graders.intake.manifest import Manifest
+from graders.intake.source import RankerSource
 from resolvent.errors import UsageError
 
 ENTRY = "candidate.py"
 Definition = ast.FunctionDef | ast.ClassDef | ast.Lambda
 
 
-def sources_of(build: Callable[..., Any]) -> dict[str, bytes]:
-    """Return the files of a submission whose `build` is this function or class. Raises `UsageError`."""
+def source_of(build: Callable[..., Any]) -> RankerSource:
+    """Return the submission whose `build` is this function or class. Raises `UsageError`."""
     if not isinstance(build, FunctionType | type):
         raise UsageError(
             f"A ranker is a path, or a function `build(spec)` that returns a new module, not a {type(build).__name__}. "
             "The grader trains it from scratch, so pass one such as `lambda spec: MyRanker(spec['F'])`."
         )
     writer = _Writer(build.__module__)
+    if _scope(build).get("annotations") is __future__.annotations:  # they may then name what is not yet defined
+        writer.statements.append("from __future__ import annotations")
     writer.bind("build", build)
-    return writer.modules | {ENTRY: "\n\n".join(writer.statements).encode() + b"\n"}
+    entry = ENTRY
+    while entry in writer.modules:  # the user's own candidate.py is among the modules that it imports
+        entry = f"_{entry}"
+    manifest = Manifest(name=build.__name__.strip("<>")[:100], entry=entry)
+    return RankerSource(manifest, writer.modules | {entry: "\n\n".join(writer.statements).encode() + b"\n"})
 
 
 class _Writer:
@@ -72,6 +82,9 @@ class _Writer:
             return
         names = dict(sorted(_global_names(symtable.symtable(text, ENTRY, "exec"), at_once=True)))
         used = [each for each in names if each != name and each in scope]
+        for module in _submodules(node, {each: scope[each] for each in used}):
+            self._take_whole(module)
+            self.statements.append(f"__import__({module.__name__!r})")
         # Bases, decorators and defaults must come first. What only a function's body uses may come later, in a cycle.
         for each in used:
             if names[each]:
@@ -98,6 +111,19 @@ class _Writer:
                 wanted |= {base, *(f"{base}.{alias.name}" for alias in node.names)}
         for each in sorted(wanted & sys.modules.keys()):
             self._take_whole(sys.modules[each])
+
+
+def _submodules(node: ast.AST, scope: dict[str, Any]) -> list[ModuleType]:
+    """Return the modules that the code reaches through a package, as in `mine.heads.Head`. Each must be imported."""
+
+    def module_at(expression: ast.AST) -> ModuleType | None:
+        if isinstance(expression, ast.Attribute) and (package := module_at(expression.value)):
+            return sys.modules.get(f"{package.__name__}.{expression.attr}")
+        found = scope.get(expression.id) if isinstance(expression, ast.Name) else None
+        return found if isinstance(found, ModuleType) else None
+
+    reached = (module_at(each) for each in ast.walk(node) if isinstance(each, ast.Attribute))
+    return list(dict.fromkeys(module for module in reached if module and module.__spec__))
 
 
 def _is_library(module: ModuleType, file: Path) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from beds.bed import Bed
 from beds.registry import find_bed
 from graders.grader import Grader
-from graders.intake.from_function import sources_of
+from graders.intake.from_function import source_of
 from graders.intake.manifest import Manifest
 from graders.intake.source import RankerSource, load_source
 from graders.settings import GraderSettings
@@ -110,8 +110,7 @@ def _submission(ranker: Ranker, params: Mapping[str, Any] | None, manifest: Mapp
         except OSError as error:
             raise UsageError(f"Cannot read the submission {ranker}: {error.strerror}.") from None
     else:
-        sources = sources_of(ranker)
-        submission = RankerSource(Manifest(name=ranker.__name__.strip("<>")[:100]), sources)
+        submission = source_of(ranker)
     return submission.with_manifest(params, **manifest)
 
 

@@ -12,9 +12,7 @@ from safetensors.torch import save
 from torch import float64, nn
 from torch.nn.functional import gelu
 
-from graders.intake.from_function import sources_of
-from graders.intake.manifest import Manifest
-from graders.intake.source import RankerSource
+from graders.intake.from_function import source_of
 from graders.trained_module import load_module
 from resolvent import DeepSets
 from resolvent.errors import UsageError
@@ -66,7 +64,7 @@ def assert_same_module(function):
     """The module from the written source alone scores as the function's own does."""
     torch.manual_seed(7)
     own, x = function(SPEC), torch.randn(3, 4, 2)
-    source = RankerSource(Manifest(name="x"), sources_of(function))
+    source = source_of(function)
     rebuilt = load_module(source, SPEC, save(own.state_dict()), seed=7)
     assert type(rebuilt) is not type(own) or type(own) is DeepSets
     assert torch.equal(rebuilt(x), own(x))
@@ -78,7 +76,7 @@ def test_the_source_builds_the_same_module(function):
 
 
 def test_only_what_is_used_is_taken():
-    (source,) = sources_of(build).values()
+    (source,) = source_of(build).sources.values()
     assert b"UNUSED" not in source
     assert b"pytest" not in source
 
@@ -92,17 +90,37 @@ def test_the_users_other_modules_are_taken_whole(tmp_path, monkeypatch):
     )
     monkeypatch.syspath_prepend(tmp_path)
     head = importlib.import_module("mine.heads").head
-    found = sources_of(lambda spec: head(spec["F"]))
+    found = source_of(lambda spec: head(spec["F"])).sources
     for name in ("mine", "mine.heads", "mine.sizes"):
         del sys.modules[name]
     assert found.keys() == {"candidate.py", "mine/__init__.py", "mine/heads.py", "mine/sizes.py"}
 
 
+@pytest.mark.parametrize(
+    ("file", "script"),
+    [
+        ("candidate.py", "from candidate import head\nbuild = lambda spec: head(spec['F'])"),
+        ("mine/heads.py", "import mine.heads\nbuild = lambda spec: mine.heads.head(spec['F'])"),
+        ("mine.py", "from __future__ import annotations\nimport mine\ndef build(spec: Later): return mine.head(2)"),
+    ],
+)
+def test_the_usual_ways_of_importing_ones_own_code_work(file, script, tmp_path, monkeypatch):
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text("from resolvent import DeepSets\ndef head(features): return DeepSets(features)")
+    (tmp_path / "script.py").write_text(script)
+    with monkeypatch.context() as patched:
+        patched.syspath_prepend(tmp_path)
+        source = source_of(importlib.import_module("script").build)
+    for name in ("script", "candidate", "mine", "mine.heads"):
+        sys.modules.pop(name, None)
+    assert type(load_module(source, SPEC, save(DeepSets(2).state_dict()))) is DeepSets
+
+
 def test_data_from_outside_is_refused_by_name():
     with pytest.raises(UsageError, match="`UNUSED`, a Tensor"):
-        sources_of(lambda spec: DeepSets(len(UNUSED)))
+        source_of(lambda spec: DeepSets(len(UNUSED)))
 
 
 def test_a_module_in_place_of_its_builder_is_refused_with_the_remedy():
     with pytest.raises(UsageError, match="lambda spec"):
-        sources_of(DeepSets(2))
+        source_of(DeepSets(2))
