@@ -65,12 +65,17 @@ def unpack(archive: bytes) -> dict[str, bytes]:
         raise _unreadable("The archive's headers are damaged.") from None
 
 
+def read_files(path: Path) -> dict[str, bytes]:
+    """Do as `unpack` does, for the folder or the archive file at `path`. Raises `Rejection` or `OSError`."""
+    return _collect(_folder_members(path)) if path.is_dir() else unpack(pack(path))
+
+
 def pack(path: Path) -> bytes:
     """Return the archive at `path`, or a new archive of the folder there. Raises `Rejection` or `OSError`."""
     if not path.is_dir():
         with path.open("rb") as file:
             return file.read(MAX_ARCHIVE_BYTES + 1)
-    return pack_files(_collect(_folder_members(path)))
+    return pack_files(read_files(path))
 
 
 def pack_files(files: dict[str, bytes]) -> bytes:
@@ -134,11 +139,11 @@ def _folder_members(root: Path) -> Iterator[_Member]:
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = sorted(name for name in subfolders if not LITTER.search(name))
         links = [name for name in subfolders if Path(folder, name).is_symlink()]
-        for path in (Path(folder, name) for name in sorted(names + links)):
-            status = path.lstat()
-            yield _Member(
-                path.relative_to(root).as_posix(), status.st_size, stat.S_ISREG(status.st_mode), path.read_bytes
-            )
+        inner = Path(folder).relative_to(root).as_posix()
+        for name in sorted(names + links):
+            status = (path := Path(folder, name)).lstat()
+            own_name = name if inner == "." else f"{inner}/{name}"
+            yield _Member(own_name, status.st_size, stat.S_ISREG(status.st_mode), path.read_bytes)
 
 
 def _tar_members(archive: bytes) -> Iterator[_Member]:

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
-from graders.intake.archive import MAX_OPEN_FILES, pack, pack_files, unpack
+from graders.intake.archive import MAX_OPEN_FILES, pack_files, read_files, unpack
 from graders.intake.manifest import Manifest, read_manifest
 from resolvent.errors import Rejection, UsageError
 
@@ -57,12 +58,15 @@ def _plain_number(value: Any) -> Any:
 
 def load_source(path: Path) -> RankerSource:
     """Read the submission in a folder or an archive file. Raises `Rejection`."""
-    return read_source(pack(path))
+    return _from_files(read_files(path))
 
 
 def read_source(archive: bytes) -> RankerSource:
     """Read the submission in an archive's bytes. Raises `Rejection`."""
-    files = unpack(archive)
+    return _from_files(unpack(archive))
+
+
+def _from_files(files: dict[str, bytes]) -> RankerSource:
     root, *other_roots = _manifest_folders(files)
     if not all(folder.is_relative_to(root) for folder in other_roots):
         raise _many_manifests([root, *other_roots])
@@ -73,15 +77,15 @@ def read_source(archive: bytes) -> RankerSource:
     sources = _open_files(files) if manifest.is_open else _python_files(files)
     if odd := [name for name in sources if not name.isprintable()]:
         raise Rejection("intake", "bad_archive", f"The file name {odd[0]!r} is not plain UTF-8 text. Rename it.")
-    candidate = RankerSource(manifest, sources)
-    if candidate.entry not in sources or not candidate.entry.endswith(".py"):
+    source = RankerSource(manifest, sources)
+    if source.entry not in sources or not source.entry.endswith(".py"):
         raise Rejection(
             "intake",
             "no_entry",
             f"There is no Python file {manifest.entry!r} beside manifest.json (found: {list(sources)[:8]}). "
             'Add it, or name yours with the manifest key "entry".',
         )
-    return candidate
+    return source
 
 
 def _python_files(files: dict[str, bytes]) -> dict[str, bytes]:
@@ -99,24 +103,23 @@ def _python_files(files: dict[str, bytes]) -> dict[str, bytes]:
 def _open_files(files: dict[str, bytes]) -> dict[str, bytes]:
     """Return the files below the manifest, having checked that they can be written into one folder."""
     kept = {name: content for name, content in files.items() if not name.startswith("../")}
-    folders: set[PurePosixPath] = set()
-    for path in map(PurePosixPath, kept):
-        if len(path.parts) > MAX_DEPTH or any(
-            len(part.encode(errors="replace")) > MAX_NAME_BYTES for part in path.parts
-        ):
+    folders: set[str] = set()
+    for path in kept:
+        parts = path.split("/")
+        if len(parts) > MAX_DEPTH or any(len(part.encode(errors="replace")) > MAX_NAME_BYTES for part in parts):
             limits = f"{MAX_DEPTH} parts, each of {MAX_NAME_BYTES} bytes"
-            raise Rejection("intake", "bad_archive", f"The path {str(path)!r:.100} is over the limit of {limits}.")
-        folders.update(path.parents)
+            raise Rejection("intake", "bad_archive", f"The path {path!r:.100} is over the limit of {limits}.")
+        folders.update("/".join(parts[:depth]) for depth in range(len(parts)))
     if len(folders) > MAX_OPEN_FILES:
         raise Rejection("intake", "too_large", f"The submission is over the limit of {MAX_OPEN_FILES:,} folders.")
-    if both := kept.keys() & map(str, folders):
+    if both := kept.keys() & folders:
         raise Rejection("intake", "bad_archive", f"{min(both)!r} is both a file and a folder. Make the archive afresh.")
     return kept
 
 
 def _manifest_folders(files: dict[str, bytes]) -> list[PurePosixPath]:
     """Return each folder that has a manifest, the outermost first."""
-    roots = [path.parent for path in map(PurePosixPath, files) if path.name == "manifest.json"]
+    roots = [PurePosixPath(path).parent for path in files if posixpath.basename(path) == "manifest.json"]
     if not roots:
         raise Rejection(
             "intake",
@@ -133,11 +136,10 @@ def _many_manifests(roots: list[PurePosixPath]) -> Rejection:
 
 def _below(root: PurePosixPath, files: dict[str, bytes]) -> dict[str, bytes]:
     """Make paths relative to the manifest's folder. Source outside that folder is left out."""
-    below = {}
+    prefix, below = "".join(f"{part}/" for part in root.parts), {}
     for name, content in files.items():
-        path = PurePosixPath(name)
-        if path.is_relative_to(root):
-            below[str(path.relative_to(root))] = content
-        elif path.suffix != ".py":
+        if name.startswith(prefix):
+            below[name.removeprefix(prefix)] = content
+        elif not name.endswith(".py"):
             below[f"../{name}"] = content
     return below
