@@ -32,7 +32,8 @@ def rare_costs(scores: np.ndarray, values: np.ndarray, mask: np.ndarray | None) 
     counts = real.sum(1, keepdims=True)
     median = np.take_along_axis(np.sort(np.where(real, values, np.inf)), counts // 2, 1)
     shortfall = np.where(real, median.astype(float) - values, 0)
-    rank = np.where(real, -scores, np.inf).argsort(1, kind="stable").argsort(1)
+    order, rank = np.where(real, -scores, np.inf).argsort(1, kind="stable"), np.empty(values.shape, np.intp)
+    np.put_along_axis(rank, order, np.arange(values.shape[1]), 1)
 
     huge = shortfall > HUGE * np.quantile(np.abs(shortfall[2 * rank < counts]), 0.9)
     if not huge.any():

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import harness, heads, interfaces, logs, open_verdict, posteriors, verdict
+from benchmarks import harness, heads, interfaces, judging, logs, open_verdict, posteriors, verdict
 from benchmarks.harness import Timing
 
 PARTS: dict[str, Callable[[Path], Iterator[Timing]]] = {
     "verdicts": verdict.timings,
     "open": open_verdict.timings,
     "interfaces": interfaces.timings,
+    "judging": judging.timings,
     "logs": logs.timings,
     "posteriors": posteriors.timings,
     "heads": heads.timings,

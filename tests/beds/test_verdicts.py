@@ -31,7 +31,18 @@ ENTRIES = {"blank": "candidate.py", "learning": "late.py"}
 
 @pytest.fixture(scope="module", params=BEST)
 def bed(request):
-    return find_bed(request.param)
+    """Nearly every verdict here has the same seed, so each test set is drawn once and kept."""
+    bed, exams = find_bed(request.param), {}
+    draw_exam = type(bed).draw_exam
+
+    def draw_once(self, count, rng, cache):
+        if (key := (count, repr(rng.bit_generator.state))) not in exams:
+            exams[key] = draw_exam(self, count, rng, cache)
+        return exams[key]
+
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(type(bed), "draw_exam", draw_once)
+        yield bed
 
 
 @cache
