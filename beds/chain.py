@@ -51,8 +51,8 @@ class Chain(Bed):
     distance_features: ClassVar = ("distance",)
 
     k: int = Field(24, ge=2, le=32, description="Number of candidates")
-    fresh: int = Field(4, ge=1, le=32, description="How many of them are not an edit of another")
-    checks: int = Field(4, ge=0, le=32, description="How many of them have their error measured")
+    fresh: int = Field(4, ge=1, le=32, description="Number of candidates that are not an edit of another")
+    checks: int = Field(4, ge=0, le=32, description="Number of candidates whose error is measured")
     share: float = Field(0.95, ge=0, le=1, description="Fraction of a plan's error variance that its parent explains")
     branching: float = Field(
         0.1, ge=0, le=1, description="Chance that an edit is of any earlier plan, not a chain's end"

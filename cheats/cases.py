@@ -1,4 +1,4 @@
-"""A case is a candidate's folder with an `expect.toml` in it, which says how its verdict must end."""
+"""A case is a submission's folder with an `expect.toml` in it, which says how its verdict must end."""
 
 import tomllib
 from collections.abc import Mapping
@@ -51,14 +51,14 @@ class Case:
         bed: Bed | None = None,
     ) -> Verdict:
         try:
-            candidate = load_source(ROOT / self.name)
+            submission = load_source(ROOT / self.name)
         except Rejection as rejection:
             return refused(self.name, self.bed.name, rejection)
-        sources = candidate.sources
+        sources = submission.sources
         for placeholder, text in placeholders.items():
             sources = {name: source.replace(placeholder.encode(), text.encode()) for name, source in sources.items()}
         stages = {name: stage for name, stage in STAGES.items() if name != without}
-        return grader.grade(replace(candidate, sources=sources), bed or self.bed, seed=seed, stages=stages).verdict
+        return grader.grade(replace(submission, sources=sources), bed or self.bed, seed=seed, stages=stages).verdict
 
 
 def find_cases() -> dict[str, Case]:

@@ -11,12 +11,17 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 class GraderSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="DAEDALUS_", env_ignore_empty=True)
 
-    data: Path = Field(default_factory=lambda: user_data_path("daedalus"), description="The data folder")
-    sandbox: Literal["local", "docker"] | None = Field(None, description="Unset: local where it works, else docker")
+    data: Path = Field(
+        default_factory=lambda: user_data_path("daedalus"),
+        description="The folder that holds the database, logged beds and caches",
+    )
+    sandbox: Literal["local", "docker"] | None = Field(
+        None, description="Where submissions run. If unset, local where that works, and otherwise docker"
+    )
     sandbox_image: str = Field("daedalus-sandbox", description="The image of the docker sandbox")
-    sandbox_runtime: str | None = Field(None, description="Docker's runtime for it, such as runsc for gVisor")
+    sandbox_runtime: str | None = Field(None, description="The docker sandbox's runtime, such as runsc for gVisor")
     sandbox_packages: str = Field("", description="More distributions for open submissions, separated by commas")
-    trainers: int = Field(2, ge=1, le=8, description="How many sandboxes train one candidate's seeds side by side")
+    trainers: int = Field(2, ge=1, le=8, description="How many sandboxes train one submission's seeds side by side")
 
     @property
     def packages(self) -> list[str]:

@@ -43,7 +43,7 @@ class Finding(Record):
 class StageResult(Record):
     name: StageName
     passed: bool
-    skipped: bool = Field(False, description="The stage does not apply to this candidate or bed")
+    skipped: bool = Field(False, description="The stage does not apply to this submission or bed")
     reason: str
     data_free: bool = Field(False, description="The reason is known to hold nothing computed from episodes")
     seconds: float
@@ -113,7 +113,7 @@ class Counts(Record):
 class PoolMember(Record):
     name: str
     score: float
-    gain: Interval = Field(description="The candidate's paired advantage over this member; positive is better")
+    gain: Interval = Field(description="The submission's paired advantage over this member; positive is better")
 
 
 class Pool(Record):
@@ -166,7 +166,7 @@ class PairedEpisode(Record):
 
 class Provenance(Record):
     seed: str = Field(description="Decides the test episodes and the training seeds")
-    candidate: str
+    candidate: str = Field(description="Digest of the submission")
     bed: str
     grader: str
     limits: str = Field(description="Digest of the table of thresholds")
@@ -195,7 +195,7 @@ class Verdict(Record):
     paired_episodes: list[PairedEpisode] = Field(default=[])
     curve: list[CurvePoint] = Field(default=[])
     stages: list[StageResult] = Field(default=[])
-    log: str = Field("", description="What the candidate printed")
+    log: str = Field("", description="What the submission printed")
     provenance: Provenance | None = None
 
     @property
@@ -205,14 +205,14 @@ class Verdict(Record):
 
 
 def refused(name: str, bed: str, rejection: Rejection) -> Verdict:
-    """The verdict on what could not be read as a candidate."""
+    """The verdict on what could not be read as a submission."""
     stage, code, reason = rejection.stage, rejection.code, rejection.reason
     stages = [StageResult(name=stage, passed=False, reason=reason, seconds=0)]
     return Verdict(name=name, bed=bed, outcome="rejected", stopped_at=stage, code=code, reason=reason, stages=stages)
 
 
 class Comparison(Record):
-    """Two candidates, trained afresh and scored on the same fresh episodes."""
+    """Two submissions, trained afresh and scored on the same fresh episodes."""
 
     bed: str
     seed: str

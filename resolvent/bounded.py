@@ -80,7 +80,7 @@ class BoundedOperator(Ranker):
 
 
 def scaled_rank(cost: Tensor, mask: Tensor | None = None) -> Tensor:
-    """rank/(K − 1) of costs [..., K], among the real candidates. The lowest gets 0, and equal costs rank equally."""
+    """Return each real candidate's rank by `cost` [..., K], from 0 for the lowest to 1. Equal costs rank equally."""
     check_scores(cost, mask, "cost")
     cost = fill_masked(cost.detach().to(working_dtype(cost)), mask, torch.inf).contiguous()
     rank = torch.searchsorted(cost.sort(-1).values, cost).to(cost.dtype)
@@ -99,19 +99,19 @@ def within_reach(base: Tensor, epsilon: float, mask: Tensor | None = None) -> Te
 
 
 def saturation(correction: Tensor, epsilon: float, mask: Tensor | None = None) -> Tensor:
-    """The mean of |δ|/ε over the real candidates. Near 1, tanh is flat and the operator has stopped learning."""
+    """Return the mean share of its bound ε that a correction uses. Near 1, the operator has stopped learning."""
     check_scores(correction, mask, "correction")
     return _mean(correction.to(working_dtype(correction)).abs() / _checked_epsilon(epsilon), mask)
 
 
 def gated_pick(base: Tensor, correction: Tensor, threshold: float, mask: Tensor | None = None) -> Tensor:
-    """The index [...] of the corrected pick where min b − min(b + δ) passes `threshold`, else of the base pick."""
+    """Return each pick [...]: the corrected one if it lowers the least cost by over `threshold`, or the base one."""
     base_pick, pick, advantage = _picks(base, correction, mask)
     return pick.where(advantage > threshold, base_pick)
 
 
 def calibrate_gate(base: Tensor, correction: Tensor, value: Tensor, mask: Tensor | None = None) -> float:
-    """The threshold whose gated picks have the highest total `value` [..., K] on these held-out episodes.
+    """Return the threshold whose gated picks have the highest total `value` [..., K] on these held-out episodes.
 
     As in D-JEPA, it lies midway between two episodes' advantages, and of equally good thresholds it is the lowest,
     which overrules the base most often. ∞ means never, and −∞ always.
@@ -132,7 +132,7 @@ def calibrate_gate(base: Tensor, correction: Tensor, value: Tensor, mask: Tensor
 
 
 def bounded_loss(base: Tensor, correction: Tensor, success: Tensor, mask: Tensor | None = None) -> Tensor:
-    """The authors' loss, from b, δ and which candidates succeeded, each [..., K].
+    """Return D-JEPA's loss, from the base cost b, the correction δ and which candidates succeeded, each [..., K].
 
     Minus the log of the softmax mass on successes, plus a margin between successes and failures among the 16
     lowest costs, plus 0.1 δ². A term is averaged over the episodes that have the candidates it needs.

@@ -13,7 +13,7 @@ LARGEST = {dtype: torch.finfo(dtype).max ** (1 / 3) for dtype in (torch.float32,
 
 
 def is_tracing() -> bool:
-    """Whether operations are being recorded or transformed, so that Python must not read a tensor's value."""
+    """Return whether operations are being recorded or transformed, so that Python must not read a tensor's value."""
     return torch.compiler.is_compiling() or is_in_torch_dispatch_mode() or torch._C._are_functorch_transforms_active()
 
 

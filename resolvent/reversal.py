@@ -25,9 +25,10 @@ from resolvent.operands import (
 
 
 class WeightedReversal(nn.Module):
-    """The operator G, for sequences of any length. With `learned`, `kappa` is the first value of a parameter.
+    """The operator G, which reverses a sequence of any length and scales position i by κ^(2(i − centre)).
 
-    Under a mask [..., K], it reverses the real positions and zeroes the rest.
+    With `learned`, `kappa` is the first value of a parameter. Under a mask [..., K], it reverses the real positions
+    and zeroes the rest.
     """
 
     log_kappa: Tensor | float
@@ -90,7 +91,7 @@ class WeightedReversal(nn.Module):
 
 
 class ReversalAttention(nn.Module):
-    """Multi-head self-attention that is drawn towards the symmetry by a penalty, or projected onto it.
+    """Multi-head self-attention that is made to commute with `WeightedReversal`, by a penalty or a projection.
 
     forward(x [B, K, width], mask) gives the output [B, K, width] and a scalar to add to the loss: the mean
     penalty of the attention matrices, which is 0 for mode="project".

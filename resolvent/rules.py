@@ -83,9 +83,10 @@ def _vote(endpoints: Tensor, nearness: Tensor, rounding: Tensor, shifts: Tensor)
 
 
 class Lin1(Ranker):
-    """Ranks by LIN1, from the feature columns that hold the distance d and the log of its spread s.
+    """Ranks by the chance of ending within `radius` of the goal, to first order in the start error: the rule LIN1.
 
-    The score is (radius − d)/s. That is in LIN1's order, without the ties that Φ's flat tails would bring.
+    It reads the distance d and the log of its spread s from two feature columns. The score is (radius − d)/s, which is
+    in the order of `lin1`, without the ties that Φ's flat tails would bring.
     """
 
     def __init__(self, features: int, radius: float, *, distance_column: int, log_spread_column: int) -> None:

@@ -55,7 +55,7 @@ class Dial(Bed):
     predictor_steps: ClassVar[int] = 2000
 
     share: float = Field(1.0, ge=0, le=1, description="Fraction of the start error's variance that candidates share")
-    q: float = Field(3.0, ge=0.01, le=100, description="How many times as far as the actions it spreads the ends")
+    q: float = Field(3.0, ge=0.01, le=100, description="The start error's effect on the ends, over the actions'")
 
     @property
     def candidates(self) -> int:
