@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,7 @@ import httpx
 from pydantic import TypeAdapter, ValidationError
 
 from graders.intake.archive import pack
+from graders.intake.source import read_source
 from resolvent.errors import Refusal, Unreachable
 from service.schemas import (
     BedInfo,
@@ -66,11 +67,19 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close the connections, as the end of a `with` block does."""
         self._http.close()
 
-    def submit(self, candidate: str | PathLike[str] | bytes, bed: str | None = None) -> Receipt:
-        """Send a folder, an archive or an archive's bytes. A folder that cannot be packed raises `Rejection`."""
+    def submit(
+        self, candidate: str | PathLike[str] | bytes, bed: str | None = None, params: Mapping[str, Any] | None = None
+    ) -> Receipt:
+        """Send a submission's folder, archive or archive's bytes, and return a receipt with its `id`.
+
+        `bed` replaces the manifest's, and `params` are added to its own. Raises `Rejection` if it cannot be packed.
+        """
         archive = candidate if isinstance(candidate, bytes) else pack(Path(candidate))
+        if params:
+            archive = read_source(archive).with_manifest(params).archive()
         return self._ask(Receipt, "POST", "/submit", params={"bed": bed}, content=archive)
 
     def verdict(self, id: str, wait: float = 0) -> Submission:
@@ -128,7 +137,7 @@ class Client:
         return self._ask(Leaderboard, "GET", f"/leaderboard/{_segment(bed)}", params={"version": version})
 
     def regrade(self, bed: str) -> Regrade:
-        """Have a bed's entries graded again. For the operator."""
+        """Have a bed's entries graded again, on its present version. Only the operator may."""
         return self._ask(Regrade, "POST", f"/leaderboard/{_segment(bed)}/regrade")
 
     def health(self) -> Health:

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 from beds.bed import Bed
 from beds.cache import Cache
 from beds.logs import file_store
-from beds.logs.build import make_bed
 from beds.logs.columns import Columns
 from beds.logs.log import Outcome
 from beds.logs.sources import Source
@@ -32,6 +31,8 @@ def add_bed(
     columns: Columns | None = None,
 ) -> tuple[Bed, list[str]]:
     """Store a bed that `make_bed` makes, and return it with notes for the operator. Raises `BadLog` or `SetupError`."""
+    from beds.logs.build import make_bed  # here, since it is slow to import and removing needs none of it
+
     _check_free(settings, name, replace)
     stored = _stored_content(settings, name) if replace else None
     made = make_bed(name, source, objective, budget, public_training=public_training, replaces=stored, columns=columns)

@@ -9,11 +9,22 @@ from graders.settings import GraderSettings
 
 
 class Settings(GraderSettings):
-    database_url: str | None = Field(None, repr=False, description="Unset: SQLite, in the data folder")
-    broker_url: str | None = Field(None, repr=False, description="Redis, for Celery. Unset: the server grades itself")
-    host: str = Field("127.0.0.1", description="The address to listen on")
-    port: int = Field(8000, ge=0, le=65535, description="0 takes any free port")
-    published_on_loopback: bool = Field(False, description="In a container whose port is published on loopback only")
+    database_url: str | None = Field(
+        None,
+        repr=False,
+        description="The database, as postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE. "
+        "Unset: SQLite, in the data folder",
+    )
+    broker_url: str | None = Field(
+        None,
+        repr=False,
+        description="The Redis that wakes separate workers, as redis://HOST:6379/0. Unset: the server does the grading",
+    )
+    host: str = Field("127.0.0.1", description="The address to listen on. On any but loopback, users need tokens")
+    port: int = Field(8000, ge=0, le=65535, description="The port to listen on. 0 takes any free one")
+    published_on_loopback: bool = Field(
+        False, description="Whether the server's container is published only on loopback, so that it needs no tokens"
+    )
     beds: Annotated[list[str], NoDecode] = Field([], description="The beds on offer, separated by spaces. Unset: all")
 
     rate_limit: int = Field(600, ge=1, description="Uploads and comparisons that an owner may send in a minute")
@@ -25,8 +36,8 @@ class Settings(GraderSettings):
     )
 
     attempts: int = Field(5, ge=1, le=10, description="Tries that a job gets before our own faults end it in `error`")
-    lease_seconds: float = Field(20, ge=1, description="How long a silent worker keeps its job")
-    job_seconds: float = Field(3600, gt=0, description="How long one try may last, a bed's preparation included")
+    lease_seconds: float = Field(20, ge=1, description="Seconds for which a silent worker keeps its job")
+    job_seconds: float = Field(3600, gt=0, description="Seconds that one try may last, a bed's preparation included")
 
     @field_validator("beds", mode="before")
     @classmethod

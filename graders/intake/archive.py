@@ -27,6 +27,7 @@ MAX_KEPT_BYTES = 4 << 20
 MAX_KEPT_FILES = 256
 MAX_OPEN_BYTES = 50 << 20  # an open submission may also carry weights and whole packages
 MAX_OPEN_FILES = 4096
+LARGE_FILE_BYTES = 4 << 20  # a larger file holds weights, which take long to compress and hardly shrink
 MAX_PATH_LENGTH = 1024
 MAX_ZIP_INDEX_BYTES = 4 << 20
 MAX_TAR_CPU_SECONDS = 3  # the most members that are allowed take under one
@@ -81,7 +82,8 @@ def pack(path: Path) -> bytes:
 def pack_files(files: dict[str, bytes]) -> bytes:
     """Return a tar.gz archive of `files`, which are by their paths."""
     buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
+    level = 0 if any(len(content) > LARGE_FILE_BYTES for content in files.values()) else 1
+    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=level) as archive:
         for name, content in files.items():
             entry = tarfile.TarInfo(name)
             entry.size = len(content)

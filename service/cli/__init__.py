@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from resolvent.errors import InternalError, UsageError
 from service.cli.added_beds import bed
 from service.cli.evaluating import evaluate, fit
 from service.cli.exits import CommandError, ExitStatus
@@ -25,8 +26,8 @@ from service.cli.trials import improve, trial
 
 app = typer.Typer(
     name="daedalus",
-    help="Say, in seconds, whether a candidate ranker for a world-model planner is any good.",
-    epilog="Exit status: 0 accepted or admissible, 1 rejected, 2 a wrong call, 3 our fault.",
+    help="Find out whether a ranker of a world-model planner's candidates is any good, and learn one for your planner.",
+    epilog="Exit status: 0 success, 1 a rejected submission, 2 a wrong call, 3 a fault of ours or of the machine.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -42,7 +43,7 @@ PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-app.add_typer(bed, rich_help_panel="With your planner's logs")
+app.add_typer(bed, rich_help_panel="On this machine")
 app.add_typer(token, rich_help_panel="Running a server")
 
 
@@ -67,10 +68,12 @@ def main() -> None:
         app(prog_name="daedalus")
     except CommandError as failure:
         _stop(failure.status, str(failure))
-    except OSError as error:
+    except UsageError as error:
+        _stop(ExitStatus.WRONG_CALL, "\n".join([str(error), *getattr(error, "__notes__", [])]))
+    except (InternalError, OSError) as error:
         _stop(ExitStatus.ERROR, str(error))
     except Exception:
-        # Python's own status for a crash is 1, which here would say that the candidate was rejected.
+        # Python's own status for a crash is 1, which here would say that the submission was rejected.
         _stop(ExitStatus.ERROR, f"This is a fault in daedalus.\n{traceback.format_exc().rstrip()}")
 
 

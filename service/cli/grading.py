@@ -10,15 +10,16 @@ from service.cli.exits import CommandError, ExitStatus, exiting
 from service.cli.options import (
     AsJson,
     BedName,
-    CandidatePath,
     DataFolder,
     Params,
     SandboxKind,
     Seed,
+    SubmissionPath,
     WeightsFile,
     read_settings,
     read_submission,
 )
+from service.cli.trials import PlotFile, TableFormat, draw_report, show_report
 
 if TYPE_CHECKING:
     from graders.grader import Graded
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def grade(
-    path: CandidatePath,
+    path: SubmissionPath,
     bed: BedName = None,
     sandbox: SandboxKind = None,
     param: Params = None,
@@ -37,19 +38,19 @@ def grade(
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train and score a submission here, and print its verdict."""
+    """Train and score a submission on this machine, and print its verdict."""
     _conclude_here(path, bed, param, sandbox, data, as_json, seed=seed, save=save)
 
 
 def check(
-    path: CandidatePath,
+    path: SubmissionPath,
     bed: BedName = None,
     sandbox: SandboxKind = None,
     param: Params = None,
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the stages that need no training, up to `budget`."""
+    """Check a submission quickly, with the stages that need no training."""
     _conclude_here(path, bed, param, sandbox, data, as_json, last_stage="budget")
 
 
@@ -59,6 +60,8 @@ def compare(
     sandbox: SandboxKind = None,
     param: Params = None,
     seed: Seed = None,
+    table_format: TableFormat = "text",
+    plot: PlotFile = None,
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
@@ -70,7 +73,7 @@ def compare(
     from graders.grader import Grader
     from graders.settings import GraderSettings
     from service.cli.report import doing
-    from service.cli.terminal import lines, progress, show, show_json
+    from service.cli.terminal import progress
     from service.local.grading import common_bed
     from service.local.results import ComparedRankers
 
@@ -84,10 +87,9 @@ def compare(
         chosen = find_bed(bed or common_bed(submissions), settings.data)
         with progress("starting a sandbox") as report, Grader(settings, keep_warm=False) as grader:
             ranking = grader.compare_all(submissions, chosen, seed, lambda each: report(f"{each.name}, {doing(each)}"))
-    if as_json:
-        show_json(ranking.model_dump(mode="json"))
-    else:
-        show(lines(str(ComparedRankers(**dict(ranking)))))
+    compared = ComparedRankers(**dict(ranking))
+    show_report(compared, table_format, as_json)
+    draw_report(compared, plot)
     if any(verdict.outcome == "error" for verdict in ranking.verdicts):
         raise Exit(ExitStatus.ERROR)
     raise Exit(ExitStatus.OK if all(verdict.score for verdict in ranking.verdicts) else ExitStatus.REJECTED)
@@ -115,12 +117,12 @@ def _conclude_here(
 
 def grade_here(
     settings: "GraderSettings",
-    candidate: "RankerSource",
+    submission: "RankerSource",
     bed_name: str | None,
     seed: str | None = None,
     last_stage: "StageName" = "pool",
 ) -> "Graded":
-    """Raises `Rejection` if the manifest names no bed of ours."""
+    """Grade with a progress display. Raises `Rejection` if the manifest names no bed of ours."""
     from graders.grader import Grader
     from service.cli.report import doing
     from service.cli.terminal import progress
@@ -133,11 +135,11 @@ def grade_here(
         from beds.registry import find_bed  # slow to import, so it is done while the sandboxes warm up
 
         try:
-            bed = find_bed(candidate.manifest.bed if bed_name is None else bed_name, settings.data)
+            bed = find_bed(submission.manifest.bed if bed_name is None else bed_name, settings.data)
         except UnknownBed as error:
             if bed_name is None:
                 raise Rejection("intake", "unknown_bed", str(error)) from None
             raise CommandError(ExitStatus.WRONG_CALL, str(error)) from None
         return grader.grade(
-            candidate, bed, seed=seed, on_progress=lambda so_far: report(doing(so_far)), last_stage=last_stage
+            submission, bed, seed=seed, on_progress=lambda so_far: report(doing(so_far)), last_stage=last_stage
         )

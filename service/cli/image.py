@@ -16,7 +16,7 @@ def build_image(
         str | None, Option(envvar="DAEDALUS_MICROMAMBA_IMAGE", help="Build on this image instead of micromamba's own.")
     ] = None,
 ) -> None:
-    """Build the image for --sandbox docker, with DAEDALUS_SANDBOX_PACKAGES. Run it again after each upgrade."""
+    """Build the Docker sandbox's image, with any DAEDALUS_SANDBOX_PACKAGES. Run it again after each upgrade."""
     from graders.settings import GraderSettings
     from resolvent.errors import SandboxError, SetupError
     from sandbox import image

@@ -25,15 +25,16 @@ def beds(
 ) -> None:
     """List the beds, or show a bed's features, budget, floor and ceiling."""
     from beds.logs.file_store import stored_beds
-    from beds.registry import find_bed, simulated_beds
+    from beds.registry import BEDS, find_bed, simulated_beds
     from graders.settings import GraderSettings
     from resolvent.errors import UnknownBed
-    from service.cli.terminal import show, show_json
+    from service.cli.terminal import line, show, show_json
 
     settings = read_settings(GraderSettings, data=data)
     if not names:
         catalogue = [_entry(bed) for bed in (*simulated_beds(), *stored_beds(settings.data).values())]
-        return show_json(catalogue) if as_json else show(*_catalogue(catalogue))
+        lacking = [missing for kind in BEDS.values() if (missing := kind.missing())]
+        return show_json(catalogue) if as_json else show(*_catalogue(catalogue), *map(line, lacking))
     with exiting(ExitStatus.WRONG_CALL, UnknownBed):
         chosen = [find_bed(name, settings.data) for name in names]
     return show_beds(chosen, settings, as_json)
@@ -59,7 +60,7 @@ def show_beds(chosen: list["Bed"], settings: "GraderSettings", as_json: bool) ->
 
 
 def doctor(sandbox: SandboxKind = None, data: DataFolder = None, as_json: AsJson = False) -> None:
-    """Test that a sandbox starts here, and holds."""
+    """Test that a sandbox starts on this machine, and keeps files and the network from its code."""
     from graders.doctor import examine
     from graders.settings import GraderSettings
     from service.cli.terminal import columns, line, lines, progress, show, show_json
@@ -95,16 +96,20 @@ def _catalogue(entries: list[dict[str, Any]]) -> Iterator["RenderableType"]:
 
 
 def _in_full(bed: "BedSummary") -> Iterator["RenderableType"]:
-    from service.cli.report import OBJECTIVES, meanings
+    from beds.figures import figure
+    from resolvent.objectives import OBJECTIVES
+    from service.cli.report import meanings
     from service.cli.terminal import columns, indented, line
 
     floor, top = meanings(bed)
+    objective = OBJECTIVES[bed.objective]
+    meaning = objective.meaning if bed.true_simulator is None else "the planner's mean over whole episodes"
     no_gap = "" if bed.has_gap else "; here it is within noise of the floor"
     rows = [
-        ("objective", f"{bed.objective}: {OBJECTIVES[bed.objective].meaning}; {OBJECTIVES[bed.objective].direction}"),
-        ("blind", f"{bed.blind:.4f}  a random pick"),
-        ("floor", f"{bed.floor:.4f}  {floor}"),
-        (bed.top_name, f"{bed.top:.4f}  {top}{no_gap}"),
+        ("objective", f"{bed.objective}: {meaning}; {objective.direction}"),
+        ("random pick", figure(bed.blind)),
+        ("floor", f"{figure(bed.floor)}  {floor}"),
+        (bed.top_name, f"{figure(bed.top)}  {top}{no_gap}"),
         (
             "resolution",
             f"{bed.resolution:g}  the step to which a server rounds gains on this bed" if bed.resolution else "",

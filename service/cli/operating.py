@@ -17,14 +17,14 @@ token = Typer(name="token", help="Manage the tokens that let others use your ser
 
 
 def serve(
-    port: Annotated[int | None, Option(help="The port. Default: 8000. 0 takes any free port.")] = None,
+    port: Annotated[int | None, Option(help="The port to listen on; 0 takes any free one. Default: 8000.")] = None,
     host: Annotated[
-        str | None, Option(help="The address. Default: 127.0.0.1. On any other, users need tokens.")
+        str | None, Option(help="The address to listen on. Default: 127.0.0.1. On any other, users need tokens.")
     ] = None,
     data: DataFolder = None,
     sandbox: SandboxKind = None,
 ) -> None:
-    """Run the whole service: the API, its pages, SQLite and a worker."""
+    """Run the server: the HTTP API and its pages. Unless DAEDALUS_BROKER_URL is set, it also grades the jobs."""
     with operating(port=port, host=host, data=data, sandbox=sandbox) as settings:
         from resolvent.errors import SandboxError
         from service import server
@@ -37,10 +37,10 @@ def worker(
     data: DataFolder = None,
     sandbox: SandboxKind = None,
     health: Annotated[
-        bool, Option("--health", help="Only check: exit with 0 if this host's worker can grade.")
+        bool, Option("--health", help="Start nothing, and exit with 0 if a worker on this host can grade.")
     ] = False,
 ) -> None:
-    """Run a Celery worker, for a server with Redis and PostgreSQL."""
+    """Run a worker for a server. It needs that server's DAEDALUS_DATABASE_URL and DAEDALUS_BROKER_URL."""
     with operating(data=data, sandbox=sandbox) as settings:
         if health:
             from service.admin import worker_is_healthy
@@ -83,11 +83,14 @@ def prune(
 def create(
     owner: Annotated[str, Argument(help="The name on their entries. An owner may have several tokens.")],
     operator: Annotated[
-        bool, Option("--operator", help="Let it read, cancel and delete everyone's submissions.")
+        bool,
+        Option(
+            "--operator", help="Let it read, cancel and delete everyone's submissions, and see what private beds hide."
+        ),
     ] = False,
     data: DataFolder = None,
 ) -> None:
-    """Print a new token. From the first one on, every request needs one."""
+    """Make a token and print it. Once a token exists, every request needs one."""
     from service import admin
     from service.cli.terminal import note, write
 
@@ -112,7 +115,7 @@ def revoke(
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Stop tokens from working, at once."""
+    """Revoke a token, or all of an owner's, at once."""
     from service import admin
 
     with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, admin.TokenError):

@@ -25,21 +25,26 @@ def writable(file: Path | None) -> Path | None:
     return file
 
 
-CandidatePath = Annotated[
+SubmissionPath = Annotated[
     Path, Argument(exists=True, help="The submission: a folder, or a tar, tar.gz or zip archive of one.")
 ]
-BedName = Annotated[str | None, Option("--bed", help="A bed in place of the manifest's, such as shift:sigma=3.")]
+BedName = Annotated[str | None, Option("--bed", help="The bed, such as shift:sigma=3. Default: the manifest's.")]
 SandboxKind = Annotated[
-    Literal["local", "docker"] | None, Option("--sandbox", help="Default: local where it works, else docker.")
+    Literal["local", "docker"] | None,
+    Option("--sandbox", help="The kind of sandbox: local or docker. Default: local where it works."),
 ]
 DataFolder = Annotated[
-    Path | None, Option("--data", file_okay=False, help="The data folder. Default: DAEDALUS_DATA, or your user's.")
+    Path | None,
+    Option("--data", file_okay=False, help="The folder of caches, beds and the database. Default: DAEDALUS_DATA."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 WeightsFile = Annotated[
     Path | None,
     Option(
-        "--save", dir_okay=False, callback=writable, help="Save the weights as safetensors, or an open model's pickle."
+        "--save",
+        dir_okay=False,
+        callback=writable,
+        help="Save the trained weights in this file: safetensors, or an open model's pickle.",
     ),
 ]
 Params = Annotated[
@@ -48,9 +53,13 @@ Params = Annotated[
         "--param", metavar="NAME=VALUE", help='A value for `spec["params"]`, read as JSON or else as text. Repeatable.'
     ),
 ]
-Seed = Annotated[str | None, Option(help="Fix the test episodes and the training seeds. Default: a fresh draw.")]
-ServerUrl = Annotated[str, Option("--url", envvar="DAEDALUS_URL", help="The server.")]
-ServerToken = Annotated[str | None, Option("--token", envvar="DAEDALUS_TOKEN", help="Your token, if it needs one.")]
+Seed = Annotated[
+    str | None, Option(help="Any text, which fixes the test episodes and the training seeds. Default: fresh.")
+]
+ServerUrl = Annotated[str, Option("--url", envvar="DAEDALUS_URL", help="The server's address.")]
+ServerToken = Annotated[
+    str | None, Option("--token", envvar="DAEDALUS_TOKEN", help="Your token for the server, if it needs one.")
+]
 
 AnySettings = TypeVar("AnySettings", bound="GraderSettings")
 

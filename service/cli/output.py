@@ -18,7 +18,7 @@ STATUSES = {"rejected": ExitStatus.REJECTED, "error": ExitStatus.ERROR}
 
 
 def conclude(verdict: Verdict, as_json: bool, save: Path | None = None, weights: bytes | None = None) -> NoReturn:
-    """The verdict is printed first, so that it is not lost if the weights cannot be saved."""
+    """Print the verdict, save the weights and exit. In that order, the verdict is not lost if saving fails."""
     if as_json:
         show_json(verdict.model_dump(mode="json"))
     else:
@@ -34,7 +34,7 @@ def conclude(verdict: Verdict, as_json: bool, save: Path | None = None, weights:
 
 @contextmanager
 def intake(path: Path, bed: str | None, as_json: bool) -> Iterator[None]:
-    """A candidate that is refused before any grading still ends in a verdict, which programs can read."""
+    """A submission that is refused before any grading still ends in a verdict, which programs can read."""
     try:
         yield
     except Rejection as rejection:

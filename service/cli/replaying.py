@@ -136,7 +136,7 @@ def _describe(after: "Verdict", results: Differences, provenance: Differences) -
     if results:
         yield from ("", "These results differ:", table(results, {}))
     if provenance:
-        yield from ("", "The replay was not made from all the same things:", table(provenance, CAUSES))
+        yield from ("", "These inputs of the replay differ:", table(provenance, CAUSES))
     yield ""
     if not results:
         score = f", with {after.score.objective} {after.score.value!r}" if after.score else ", with no score"

@@ -20,13 +20,13 @@ SAME_REGRET = 0.02  # relative; realised regret is too noisy to tell smaller dif
 OUTCOMES = {
     "accepted": ("green", "It passed every stage, and beats the best reference ranker."),
     "admissible": ("green", "It is sound and beats the floor, but is not shown to beat the best reference ranker."),
-    "error": ("red", "This is our fault, and says nothing about the candidate."),
+    "error": ("red", "This is our fault, and says nothing about the submission."),
     None: ("green", "It passed every check that needs no training. `daedalus grade` trains and scores it."),
 }
 
 
 def doing(verdict: Verdict) -> str | None:
-    """What is under way, for a progress display."""
+    """Return what is under way, for a progress display."""
     stages = get_args(StageName)
     if verdict.activity in stages:
         return f"stage {stages.index(verdict.activity) + 1} of {len(stages)}: {verdict.activity}"
@@ -34,7 +34,7 @@ def doing(verdict: Verdict) -> str | None:
 
 
 def meanings(bounds: Bounds) -> tuple[str, str]:
-    """Of the floor, and of the top."""
+    """Return what the floor and the top stand for on this kind of bed."""
     if bounds.true_simulator is not None:
         return "the plain planner", "it simulates every candidate and ranks them by their labels; this is no bound"
     if bounds.ceiling is None:
@@ -49,7 +49,7 @@ def gauge(share: float) -> Text:
 
 
 def describe(verdict: Verdict) -> Iterator[RenderableType]:
-    """The outcome comes last, where the eye is when the command ends."""
+    """Yield the parts of a verdict. The outcome comes last, where the eye is when the command ends."""
     title = line(verdict.name, "bold")
     yield title + line(f" on {verdict.bed}") if verdict.bed else title
     if verdict.stages:
@@ -90,7 +90,7 @@ def _stage(stage: StageResult) -> tuple[Text, ...]:
 
 def _log(log: str) -> Iterator[RenderableType]:
     printed = log.rstrip().split("\n")
-    meaning = "what the candidate printed"
+    meaning = "what the submission printed"
     if len(printed) > LOG_LINES:
         meaning += f"; the last {LOG_LINES} of {len(printed):,} lines, and --json has all"
     return section("Log", meaning, lines("\n".join(printed[-LOG_LINES:]), "dim"))
@@ -143,15 +143,13 @@ def _regret(score: Score) -> Iterator[RenderableType]:
     elif score.regret < score.floor_regret:
         judgement = line("Better than the floor's.", "green")
     else:
-        judgement = line(
-            "Worse than the floor's: a planner that used this ranker would end farther from its goal.", "yellow"
-        )
+        judgement = line("Worse than the floor's: its picks turn out worse, on average.", "yellow")
         if OBJECTIVES[score.objective].is_chance and score.value > score.floor:
             judgement += line(" Its picks win more often, and lose by more.")
     figures = columns(
         ("floor", figure(score.floor_regret)), (line("this ranker", "bold"), line(figure(score.regret), "bold"))
     )
-    meaning = "how much farther from the goal its pick ends than the best candidate; lower is better"
+    meaning = "how much worse its pick turns out than the best candidate; lower is better"
     return section("Regret", meaning, figures, judgement)
 
 

@@ -12,13 +12,13 @@ from service.cli.options import (
     DEFAULT_URL,
     AsJson,
     BedName,
-    CandidatePath,
     Params,
     ServerToken,
     ServerUrl,
+    SubmissionPath,
     WeightsFile,
     read_archive,
-    read_submission,
+    read_params,
 )
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ WRONGLY_ASKED = (401, 403, 404, 422)
 
 
 def submit(
-    path: CandidatePath,
+    path: SubmissionPath,
     url: ServerUrl = DEFAULT_URL,
     token: ServerToken = None,
     bed: BedName = None,
@@ -39,7 +39,7 @@ def submit(
     save: WeightsFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Upload a ranker to a server, and print its verdict."""
+    """Send a submission to a server, wait for its verdict, and print it."""
     from service.cli.output import conclude, intake
     from service.cli.terminal import note, progress, show_json, write
 
@@ -61,7 +61,7 @@ def submit(
             raise CommandError(ExitStatus.ERROR, f"{receipt.id} was cancelled on the server. Submit it again.")
         is_scored = submission.score and (submission.ladder is None or submission.ladder.climbed)
         if save and is_scored and not submission.has_weights:
-            note(f"The episodes of {submission.bed} are private, so only the server's operator can fetch the weights.")
+            note(f"The episodes of {submission.bed} are private, so the server gives you no weights.")
             save = None
         conclude(submission, as_json, save, client.weights(receipt.id) if save and submission.has_weights else None)
 
@@ -85,9 +85,8 @@ def _upload(client: "Client", path: Path, bed: str | None, param: list[str] | No
     from resolvent.errors import Rejection
     from service.client import Refusal
 
-    archive = read_submission(path, param).archive() if param else read_archive(path)
     try:
-        return client.submit(archive, bed)
+        return client.submit(read_archive(path), bed, read_params(param))
     except Refusal as refusal:
         if refusal.status in ARCHIVE_REFUSED and not (bed and refusal.code == "unknown_bed"):
             raise Rejection("intake", refusal.code, refusal.reason) from None

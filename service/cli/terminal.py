@@ -8,12 +8,16 @@ from contextlib import contextmanager, nullcontext
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
+from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
 from beds.escaping import escape
+from service.activity import Step
 
 MAX_WIDTH = 110
+BAR_WIDTH = 30
+LOGGED_PERCENT = 25  # off a terminal, a step gets a line each time that it has come this much further
 
 
 def line(text: str, style: str = "") -> Text:
@@ -29,7 +33,7 @@ def indented(part: RenderableType) -> RenderableType:
     return Padding(part, (0, 0, 0, 2), expand=False)
 
 
-def columns(*rows: tuple[str | Text, ...], headings: tuple[str, ...] = ()) -> Table:
+def columns(*rows: tuple[RenderableType, ...], headings: tuple[str, ...] = ()) -> Table:
     """Return the rows as a table. Nothing is cut short: on a narrow screen, cells are folded."""
     table = Table.grid(padding=(0, 2))
     for _ in headings or rows[0]:
@@ -70,20 +74,26 @@ def progress(activity: str) -> Iterator[Callable[[str | None], None]]:
     """Yield a function that shows the current activity: beside a spinner on a terminal, and else as one line each."""
     console = _console(stderr=True)
     spinner = console.status("", spinner="line" if console.options.ascii_only else "dots")
-    latest = None
+    latest, logged = None, None
 
     def report(activity: str | None) -> None:
-        nonlocal latest
+        nonlocal latest, logged
         if activity and activity != latest:
             latest = activity
+            step = Step.of(activity)
             if console.is_interactive:
-                spinner.update(line(activity))
-            else:
+                spinner.update(line(activity) if step.percent is None else _with_bar(step.text, step.percent))
+            elif (step.text, (step.percent or 0) // LOGGED_PERCENT) != logged:
+                logged = step.text, (step.percent or 0) // LOGGED_PERCENT
                 console.print(line(f"{activity} ..."), soft_wrap=True)
 
     report(activity)
     with spinner if console.is_interactive else nullcontext():
         yield report
+
+
+def _with_bar(text: str, percent: int) -> RenderableType:
+    return columns((text, ProgressBar(completed=percent, width=BAR_WIDTH), f"{percent}%"))
 
 
 def _console(stderr: bool) -> Console:

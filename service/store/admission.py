@@ -8,6 +8,7 @@ import zipfile
 from sqlmodel import Session, col, func, select
 
 from beds.bed import Bed
+from graders.intake.archive import LARGE_FILE_BYTES
 from graders.intake.source import RankerSource
 from graders.verdict import Verdict
 from resolvent.errors import Refusal
@@ -26,11 +27,10 @@ def repack(source: RankerSource) -> bytes:
     """Return a zip archive of only what is graded: the manifest and the source's files."""
     manifest = source.manifest.model_dump_json(exclude_defaults=True).encode()
     buffer = io.BytesIO()
-    with zipfile.ZipFile(
-        buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1 if source.manifest.is_open else None
-    ) as archive:
+    with zipfile.ZipFile(buffer, "w", compresslevel=1 if source.manifest.is_open else None) as archive:
         for name, content in {"manifest.json": manifest, **source.sources}.items():
-            archive.writestr(name, content)
+            is_large = len(content) > LARGE_FILE_BYTES
+            archive.writestr(name, content, zipfile.ZIP_STORED if is_large else zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
 
 

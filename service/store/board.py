@@ -30,8 +30,11 @@ IS_SHOWN = col(Standing.shown) == true()
 
 
 def merit(score: Score) -> float:
-    """Return the figure that entries are ranked by. It is relative to the floor, so an easy draw gains nothing."""
-    if score.closure is not None:
+    """Return the figure that entries are ranked by. It is relative to the floor, so an easy draw gains nothing.
+
+    In closed loop it is always the gain. There the gap is so noisy that some entries have a closure, and some none.
+    """
+    if score.closure is not None and score.true_simulator is None:
         return score.closure
     return OBJECTIVES[score.objective].sign * (score.value - score.floor)
 

@@ -8,11 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from filelock import FileLock
-from sqlalchemy import URL, Double, Engine, event, make_url, text
+from sqlalchemy import URL, Double, Engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, InternalError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.compiler import compiles
@@ -117,6 +114,14 @@ class Database:
                 connection.execute(text(f"VACUUM FULL {', '.join(tables)}"))
 
     def _migrate(self) -> None:
+        with self.engine.connect() as connection:
+            is_new = not inspect(connection).has_table("alembic_version")
+            if not is_new and connection.scalar(text("SELECT version_num FROM alembic_version")) == _newest_revision():
+                return
+        from alembic import command  # here, since it is slow to import and seldom needed
+        from alembic.config import Config
+        from alembic.util import CommandError
+
         with self.writing() as session:
             config = Config(attributes={"connection": session.connection()})
             config.set_main_option("script_location", "service.store:migrations")
@@ -124,6 +129,11 @@ class Database:
                 command.upgrade(config, "head")
             except CommandError as error:
                 raise SetupError(f"The database is from a newer daedalus ({error}). Upgrade this one.") from None
+
+
+def _newest_revision() -> str:
+    """A migration's file name starts with its revision."""
+    return max(file.name.partition("_")[0] for file in Path(__file__).parent.glob("migrations/versions/[0-9]*.py"))
 
 
 def _url(settings: Settings) -> URL:

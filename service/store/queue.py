@@ -13,11 +13,12 @@ from collections.abc import Collection
 
 from sqlmodel import Session, and_, col, func, select, update
 
-from graders import privacy
-from graders.verdict import Record, Verdict
+from graders.verdict import Record
 from service.schemas import UNFINISHED
 from service.store.database import Now, now
 from service.store.tables import Job, Report
+
+PRIVATE_REPORT_BYTES = 16 << 10  # what each report on a private bed counts for
 
 IS_UNFINISHED = col(Job.state).in_(UNFINISHED)
 IS_WAITING = and_(IS_UNFINISHED, col(Job.lease).is_(None))  # for its first try, or for another
@@ -106,11 +107,10 @@ def end_lease(session: Session, job: Job) -> None:
 
 
 def write_report(session: Session, job: Job, report: Record) -> None:
-    if job.private_test and isinstance(report, Verdict) and report.kind == "open":
-        report = privacy.withhold(report)  # now, since even its size would reach the owner, through the storage quota
     content = report.model_dump_json()
     if session.exec(update(Report).where(col(Report.job) == job.id).values(content=content)).rowcount:
-        job.result_bytes = len(content.encode())
+        # The storage quota tells an owner this size, which a submission could choose by the episodes that it saw.
+        job.result_bytes = PRIVATE_REPORT_BYTES if job.private_test else len(content.encode())
 
 
 def close(session: Session, job: Job, state: str, outcome: str | None = None) -> None:

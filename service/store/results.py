@@ -66,8 +66,11 @@ def finish(session: Session, job: Job, result: Result) -> None:
         best = ladders.best_score(session, job.owner, report, result.entry.scale.floor)
         report = ladder.release(report, result.entry, best, ladders.misses(session, job.owner, job.bed))
         weights = weights if report.ladder and report.ladder.climbed else None
-    if isinstance(report, Verdict) and report.kind == "open" and job.private_training:
-        weights = None  # even the model's size would reach its owner, through the storage quota
+    # An open model's size could tell its owner of private episodes, so it cannot count against the storage quota.
+    # It is kept only if it has climbed a Ladder, which few can.
+    is_uncounted = isinstance(report, Verdict) and report.kind == "open" and job.private_training
+    if is_uncounted and not result.entry:
+        weights = None
     queue.write_report(session, job, report)
     if isinstance(report, ComparisonResult):
         queue.close(session, job, "done")
@@ -78,7 +81,7 @@ def finish(session: Session, job: Job, result: Result) -> None:
         job.bed_digest = report.provenance.bed  # the bed may have been upgraded while the job waited
     if job.kind == "grade" and weights is not None:
         session.add(Weights(job=job.id, content=weights))
-        job.result_bytes += len(weights)
+        job.result_bytes += 0 if is_uncounted else len(weights)
     board.record(session, job, report)
     if job.kind == "regrade":
         regrades.top_up(session)

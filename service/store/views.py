@@ -44,7 +44,10 @@ def comparison(session: Session, caller: Caller, id: str) -> ComparisonJob:
     if not caller.may_open(job.owner):
         raise _not_found(id, "compare")
     if job.private_test and not caller.operator and fields["reason"]:
-        fields["reason"] = privacy.reason_for(fields["code"])
+        if job.outcome == "error":
+            fields["reason"] = privacy.reason_for("grader_failed")
+        else:  # a submission can choose how it fails by the episodes that it has seen
+            fields |= {"code": privacy.BROKE_DOWN, "reason": privacy.reason_for(privacy.BROKE_DOWN)}
     return ComparisonJob.model_validate(fields)
 
 
@@ -72,11 +75,13 @@ def weights(session: Session, caller: Caller, id: str) -> bytes:
     """Return a submission's trained weights. Raises `Refusal`."""
     job = own_job(session, caller, id)
     if _hides_weights(caller, job):
-        cause = f"the episodes of {job.bed} are private, and weights can hold them. The operator can fetch them"
+        cause = f"the episodes of {job.bed} are private, and weights can hold them. Ask the operator"
     elif stored := session.get(Weights, job.id):
         return stored.content
     else:
-        cause = "it ended with no score of its own" if job.finished_at else f"it is still {job.state}"
+        cause = (
+            "it has no score of its own, or its model was not kept" if job.finished_at else f"it is still {job.state}"
+        )
     raise Refusal(404, "no_weights", f"Submission {id} has no weights for you: {cause}.")
 
 
@@ -100,7 +105,8 @@ def _as_seen_by(caller: Caller, job: Job, fields: dict[str, Any]) -> Submission:
     if caller.operator or not job.private_test:
         return whole
     withheld = privacy.withhold(whole)
-    return withheld if job.private_training else withheld.model_copy(update={"curve": whole.curve})
+    of_training = {} if job.private_training else {"curve": whole.curve, "training": whole.training}
+    return withheld.model_copy(update=of_training)
 
 
 def _with_report(session: Session, id: str, kind: str) -> tuple[Job, dict[str, Any]]:

@@ -93,7 +93,7 @@ async def submit(
         str | None, Query(description="The bed to grade on, in place of the manifest's", examples=["shift"])
     ] = None,
 ) -> Receipt:
-    """Queue a ranker to be graded. If you sent the same content before, you get that submission's id."""
+    """Queue a submission to be graded. If you sent the same content before, you get that submission's id."""
     id, repeated = await uploads.receive(request, context, caller, bed)
     return Receipt(id=id, url=str(request.url_for("verdict", id=id)), repeated=repeated)
 
@@ -143,7 +143,7 @@ def submissions(
     caller: Who,
     bed: Annotated[str | None, Query(description="List only those on this bed", examples=["shift"])] = None,
     before: Annotated[JobId | None, Query(description="The previous page's `next`")] = None,
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    limit: Annotated[int, Query(ge=1, le=200, description="The most to list")] = 50,
     owner: Annotated[
         str | None, Query(pattern=OWNER_PATTERN, description="List this owner's. Only the operator may")
     ] = None,
@@ -182,7 +182,7 @@ async def compare(
 
 @router.get("/comparison/{id}", responses=refusals(404, 422))
 async def comparison(context: Service, caller: Who, id: Id, wait: Wait = 0) -> ComparisonJob:
-    """Get a comparison so far."""
+    """Get a comparison so far, or with `wait`, once it has ended."""
     return await context.long_polls.wait(partial(context.read, views.comparison, caller, id), wait)
 
 
@@ -224,7 +224,7 @@ def leaderboard(
 
 @router.post("/leaderboard/{bed}/regrade", status_code=202, responses=refusals(404, 422))
 def regrade(context: Service, caller: Who, bed: BedName) -> Regrade:
-    """For the operator: grade the bed's entries again, on its present version. Their verdicts stay as they are."""
+    """Grade the bed's entries again, on its present version. Their verdicts do not change. Only the operator may."""
     if not caller.operator:
         raise _operator_only("have a bed graded again")
     found = _offered(context, bed)

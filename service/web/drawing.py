@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from graders.verdict import ONE_PICK_AT_A_TIME as ONE_PICK_AT_A_TIME
 from graders.verdict import CurvePoint, Playback, Score, StageName, StageResult
 from service.schemas import Submission
 

@@ -15,8 +15,10 @@ from starlette.types import Scope
 
 from beds.figures import figure
 from graders.intake.archive import MAX_ARCHIVE_BYTES
+from graders.verdict import ONE_PICK_AT_A_TIME
 from resolvent.errors import Refusal
 from resolvent.objectives import OBJECTIVES
+from service.activity import Step
 from service.schemas import JobId, Pair
 from service.store.board import SHOWN_PER_OWNER
 from service.web import access, api, drawing
@@ -57,6 +59,8 @@ templates.globals |= {
     "figure_text": figure,
     "objectives": OBJECTIVES,
     "drawing": drawing,
+    "step_of": Step.of,
+    "one_pick_at_a_time": ONE_PICK_AT_A_TIME,
     "max_upload_mib": MAX_ARCHIVE_BYTES >> 20,
     "per_owner": SHOWN_PER_OWNER,
 }

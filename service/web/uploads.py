@@ -60,6 +60,8 @@ def _submit(context: Context, owner: str, file: IO[bytes], bed_name: str | None)
     source = read_source(upload)
     bed = context.catalogue.find(bed_name or source.manifest.bed)
     check_terms(source.manifest, bed)
+    if earlier := context.read(admission.earlier_submission, owner, source, bed):  # which spares the writers' lock
+        return earlier.id, True
     archive = admission.repack(source)
     with context.database.writing() as session:
         bed = context.catalogue.find(bed.name)  # again, or a job could be left behind by `bed remove`

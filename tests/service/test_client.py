@@ -23,6 +23,11 @@ def test_a_folder_is_packed_and_sent(site, tmp_path):
     assert site.client.submit(folder).id == site.client.submit(archive()).id
 
 
+def test_params_are_added_to_the_manifests(site):
+    id = site.client.submit(archive(params={"width": 8, "depth": 2}), params={"width": 64}).id
+    assert site.client.verdict(id).params == {"width": 64, "depth": 2}
+
+
 def test_submissions_are_listed_across_pages(site, monkeypatch):
     monkeypatch.setattr(client, "PAGE_SIZE", 2)
     ids = [site.client.submit(archive(f"ranker {number}")).id for number in range(5)]

@@ -129,6 +129,13 @@ def test_under_the_cost_objective_lower_is_better(site, has_gap):
     assert [entry.score.value for entry in site.client.leaderboard().entries] == [1.2, 1.5, 1.8]
 
 
+def test_in_closed_loop_the_larger_gain_leads_even_if_its_draw_showed_no_gap(site):
+    closed_loop = {"ceiling": None, "true_simulator": 0.38}
+    enter(site, site.client, "worse", score=score(0.5).model_copy(update=closed_loop))
+    enter(site, site.client, "better", score=score(0.9).model_copy(update=closed_loop | {"closure": None}))
+    assert [entry.name for entry in site.client.leaderboard().entries] == ["better", "worse"]
+
+
 def test_a_flood_of_entries_pushes_no_other_owner_off_the_board(site):
     flooder, other = site.user("flooder"), site.user("other")
     enter(site, other, "modest", 0.1)

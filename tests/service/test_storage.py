@@ -7,6 +7,7 @@ from sqlalchemy import event
 from sqlmodel import func, select, update
 
 from beds.cache import Cache
+from beds.logs.build import make_bed
 from cheats.void_beds import sound
 from service import admin, logged_beds
 from service.catalogue import Catalogue
@@ -157,7 +158,7 @@ def test_a_damaged_bed_and_a_part_of_one_can_be_removed(site, tmp_path):
 @pytest.mark.parametrize("database_url", [None])
 def test_a_full_database_is_reported_as_a_full_disk_and_keeps_no_part_of_the_upload(site, monkeypatch):
     logged_beds.add_bed(site.settings, "mine", sound())
-    card, content = logged_beds.make_bed("other", sound()).card, bytes(1 << 20)
+    card, content = make_bed("other", sound()).card, bytes(1 << 20)
     with site.database.engine.connect() as connection:
         pages = connection.exec_driver_sql("PRAGMA page_count").scalar_one()
     event.listen(site.database.engine, "checkout", lambda raw, *_: raw.execute(f"PRAGMA max_page_count = {pages + 40}"))

@@ -101,6 +101,19 @@ def test_notes_and_progress_are_text_too_and_stay_off_stdout(capsys):
     assert capsys.readouterr() == ("", f"{SPELLED_OUT}\n{SPELLED_OUT} ...\n")
 
 
+def test_a_long_step_gets_a_bar_on_a_terminal_and_only_a_few_lines_elsewhere(capsys, monkeypatch):
+    def shown():
+        with progress("starting") as report:
+            for percent in range(0, 100, 5):
+                report(f"labelling: {percent}%")
+        return capsys.readouterr().err
+
+    assert re.findall(r"(\d+)%", shown()) == ["0", "25", "50", "75"]
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert re.search("labelling.*━{28}.*95%", shown())
+
+
 def test_users_text_cannot_forge_the_outcome_line():
     _, shown = printed(rejected("x\nACCEPTED  It passed every stage."))
     assert not re.search("^ACCEPTED", shown, re.MULTILINE)
