@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.optim.adamw import adamw
 
 from resolvent.convergence import Check, Progress, Schedule
 from resolvent.errors import Diverged
 from resolvent.objectives import OBJECTIVES, ObjectiveName
 
 Ranker = Callable[..., Tensor | tuple[Tensor, Tensor]]
+Step = Callable[[Tensor], list[Tensor]]  # from a batch to its loss, its gradient's norm and the clipped gradients
 
 WARM_UP = 0.3  # share of the steps; with less, attention heads stall on some seeds
 MAX_GRADIENT_NORM = 1.0
@@ -20,6 +20,7 @@ MAX_SKIPPED = 0.1  # share of the steps whose gradient may be non-finite
 SHARPNESS_RATE = 5.0  # the temperature must travel far in few steps when scores are bounded
 CHECKED_EPISODES = 2048
 CHECKED_BATCHES = 0.04  # for each of the recipe's steps, which keeps the three checks to a few percent of a run
+DRAWN_AT_ONCE = 1 << 16  # candidates, in as many batches as they fill
 WORST_FIT = -1e6  # of scores that are not finite
 
 
@@ -34,6 +35,7 @@ class Descent:
     batch: int
     weight_decay: float
     emphasis: float
+    speed_up: Callable[[Step], Step] = lambda step: step  # for a ranker whose Python does the same on every call
 
     def run(
         self,
@@ -50,19 +52,25 @@ class Descent:
         """
         steps, (count, candidates) = schedule.steps, self.values.shape
         log_sharpness = torch.zeros((), device=self.features.device, requires_grad=True)
-        optimiser = _AdamW([*parameters, log_sharpness], self.weight_decay)
-        targets = soft_targets(self.values, self.mask, self.objective, self.emphasis)
-        flat, losses, skipped = self.features.flatten(0, 1), [], 0
-        batches = _batches(torch.arange(count) if episodes is None else episodes, candidates, steps, self.batch, seed)
-        for done, (rows, order) in enumerate(batches, 1):
-            real = None if self.mask is None else self.mask[rows, order]
-            # Twice as fast as features[rows, order], which copies wide rows a number at a time.
-            shown = flat.index_select(0, (rows * candidates + order).flatten().to(flat.device))
-            scores, penalty = _call(ranker, shown.unflatten(0, order.shape), real)
-            loss = _cross_entropy(scores, (SHARPNESS_RATE * log_sharpness).exp(), targets[rows, order], real)
+        parameters = [*parameters, log_sharpness]
+        optimiser = _AdamW(parameters, self.weight_decay)
+        targets = soft_targets(self.values, self.mask, self.objective, self.emphasis).flatten()
+        features, mask = self.features.flatten(0, 1), None if self.mask is None else self.mask.flatten()
+
+        def differentiate(shown: Tensor) -> list[Tensor]:
+            real = None if mask is None else _gather(mask, shown)
+            scores, penalty = _call(ranker, _gather(features, shown), real)
+            loss = _cross_entropy(scores, (SHARPNESS_RATE * log_sharpness).exp(), _gather(targets, shown), real)
             if penalty is not None:
                 loss = loss + penalty.mean()
-            if optimiser.step(loss, schedule.learning_rate * _rate_share((done - 1) / steps, steps)):
+            return [loss, *_clipped_gradients(loss, parameters)]
+
+        step, losses, skipped = self.speed_up(differentiate), [], 0
+        batches = _batches(torch.arange(count) if episodes is None else episodes, candidates, steps, self.batch, seed)
+        for done, shown in enumerate(batches, 1):
+            loss, norm, *gradients = step(shown)
+            if math.isfinite(loss.item() + norm.item()):
+                optimiser.step(gradients, schedule.learning_rate * _rate_share((done - 1) / steps, steps))
                 losses.append(loss.item())
             else:
                 losses.append(losses[-1] if losses else 0.0)
@@ -160,13 +168,40 @@ def _cross_entropy(scores: Tensor, sharpness: Tensor | float, targets: Tensor, m
     return (logits.log_softmax(1) * targets).sum() / -len(scores)
 
 
-def _batches(episodes: Tensor, candidates: int, steps: int, batch: int, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield rows [batch, 1] and an order [batch, K] for each step. Every episode is used before any is used again."""
+def _batches(episodes: Tensor, candidates: int, steps: int, batch: int, seed: int) -> Iterator[Tensor]:
+    """Yield each step's candidates [batch, K], numbered through all the episodes, and in a random order within each.
+
+    Every episode is used before any is used again.
+    """
     count = len(episodes)
     generator = torch.Generator().manual_seed(seed)
     epochs = [torch.randperm(count, generator=generator) for _ in range(math.ceil(steps * batch / count))]
-    for rows in episodes[torch.cat(epochs)[: steps * batch]].view(steps, batch, 1):
-        yield rows, torch.rand(batch, candidates, generator=generator).argsort(1)
+    rows = episodes.cpu()[torch.cat(epochs)[: steps * batch]].view(steps, batch, 1)
+    for some in rows.split(max(1, DRAWN_AT_ONCE // (batch * candidates))):
+        keys = torch.rand(len(some), batch, candidates, generator=generator)
+        yield from some * candidates + torch.from_numpy(keys.numpy().argsort())  # several times as fast as torch's
+
+
+def _gather(rows: Tensor, shown: Tensor) -> Tensor:
+    """Return rows[shown], twice as fast: indexing copies wide rows a number at a time."""
+    return rows.index_select(0, shown.flatten().to(rows.device)).unflatten(0, shown.shape)
+
+
+def _clipped_gradients(loss: Tensor, parameters: list[Tensor]) -> list[Tensor]:
+    """Return the norm of the whole gradient, and then each parameter's part of it after clipping."""
+    found = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    whole = torch.cat([gradient.flatten() for gradient in found])
+    norm = torch.linalg.vector_norm(whole)
+    parts = (whole * (MAX_GRADIENT_NORM / norm).clamp(max=1)).split([gradient.numel() for gradient in found])
+    return [norm, *map(_laid_out_as, parts, parameters)]
+
+
+def _laid_out_as(gradient: Tensor, parameter: Tensor) -> Tensor:
+    """The fused optimiser walks raw memory, so each gradient must have its parameter's type and strides."""
+    gradient = gradient.view(parameter.shape)
+    if gradient.stride() == parameter.stride() and gradient.dtype == parameter.dtype:
+        return gradient
+    return torch.empty_like(parameter).copy_(gradient)
 
 
 def _rate_share(progress: float, steps: int) -> float:
@@ -175,42 +210,32 @@ def _rate_share(progress: float, steps: int) -> float:
 
 
 class _AdamW:
-    """torch's fused AdamW with clipping. Its optimiser classes import the compiler, which costs seconds."""
+    """torch's fused AdamW kernel. Its optimiser classes import the compiler, which costs seconds."""
 
     def __init__(self, parameters: list[Tensor], weight_decay: float) -> None:
-        self.parameters, self.weight_decay = parameters, weight_decay
+        self.parameters, self.weight_decay = [parameter.detach() for parameter in parameters], weight_decay
         self.means = [torch.zeros_like(parameter) for parameter in parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in parameters]
-        self.counts = [torch.zeros((), device=parameter.device) for parameter in parameters]
+        self.count = torch.zeros((), device=parameters[0].device)
+        dtypes = [parameter.dtype for parameter in parameters]
+        # On a GPU, one call of the kernel takes one type.
+        self.groups = [[at for at, own in enumerate(dtypes) if own == dtype] for dtype in dict.fromkeys(dtypes)]
 
-    def step(self, loss: Tensor, learning_rate: float) -> bool:
-        """Take one step, unless the loss or its gradient is not finite."""
-        found = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        with torch.no_grad():
-            # The fused kernel walks raw memory, so each gradient must be laid out as its parameter is.
-            gradients = [
-                gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
-                for gradient, parameter in zip(found, self.parameters, strict=True)
-            ]
-            norm = math.hypot(*torch.stack(torch._foreach_norm(gradients)).tolist())
-            if not math.isfinite(norm + loss.item()):
-                return False
-            if norm > MAX_GRADIENT_NORM:
-                gradients = list(torch._foreach_mul(gradients, MAX_GRADIENT_NORM / norm))
-            adamw(
-                self.parameters,
-                gradients,
-                self.means,
-                self.squares,
+    def step(self, gradients: list[Tensor], learning_rate: float) -> None:
+        self.count += 1
+        for group in self.groups:
+            torch._fused_adamw_(
+                [self.parameters[at] for at in group],
+                [gradients[at] for at in group],
+                [self.means[at] for at in group],
+                [self.squares[at] for at in group],
                 [],
-                self.counts,
-                fused=True,
-                amsgrad=False,
+                [self.count] * len(group),
+                lr=learning_rate,
                 beta1=0.9,
                 beta2=0.95,
-                lr=learning_rate,
                 weight_decay=self.weight_decay,
                 eps=1e-8,
+                amsgrad=False,
                 maximize=False,
             )
-        return True

@@ -10,9 +10,11 @@ from torch import Tensor
 
 from resolvent.descent import Descent
 from resolvent.errors import Diverged
+from resolvent.tape import Taped
 from sandbox.graph import decode_graph
 from sandbox.inside.faults import Fault, blamed
 from sandbox.inside.interpreter import Program, Watch, load_stored, save_stored, save_tensors
+from sandbox.inside.scorer import check_shape, scorer_for
 from sandbox.inside.solves import inspect_solves, replace_unsolvable
 from sandbox.inside.survey import worst_case_shapes
 from sandbox.messages import (
@@ -75,7 +77,7 @@ def _survey(model: Model, features: Tensor, mask: Tensor | None) -> Surveyed:
     shapes = []
     for trace in (graph.train, graph.eval):
         scores, seen = worst_case_shapes(partial(run, Program(graph, trace)))
-        _check_shape(scores, features)
+        check_shape(scores, features)
         if not (scores if mask is None else scores[mask]).isfinite().all():
             reason = "Untrained, it gives scores that are not finite. Look for a division, log or root near zero."
             raise Fault("seal", "not_finite", reason)
@@ -86,17 +88,17 @@ def _survey(model: Model, features: Tensor, mask: Tensor | None) -> Surveyed:
 def _train(request: Train, features: Tensor, mask: Tensor | None) -> Trained:
     model = request.model
     graph = decode_graph(model.graph)
-    program, stored = Program(graph, graph.train, model.sizes and model.sizes[0]), load_stored(graph, model.tensors)
-    eval_program = Program(graph, graph.eval, model.sizes and model.sizes[1])
+    program, stored = (
+        Program(graph, graph.train, model.sizes and model.sizes[0], fast=True),
+        load_stored(graph, model.tensors),
+    )
 
     def ranker(features: Tensor, mask: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
         scores, penalty = program(stored, features, mask)
         return scores if penalty is None else (scores, penalty.float())
 
     def in_eval_mode(features: Tensor, mask: Tensor | None = None) -> Tensor:
-        scores, _ = eval_program([tensor.clone() for tensor in stored], features, mask)
-        _check_shape(scores, features)
-        return scores
+        return scorer_for(model, stored, features, mask)(features, mask)
 
     descent = Descent(
         features=features,
@@ -106,6 +108,8 @@ def _train(request: Train, features: Tensor, mask: Tensor | None) -> Trained:
         batch=model.batch,
         weight_decay=request.weight_decay,
         emphasis=request.emphasis,
+        # A tape cannot follow a buffer that is replaced by another tensor.
+        speed_up=lambda step: step if graph.train.updates else Taped(step, stored),
     )
     parameters, held_back = [tensor for tensor in stored if tensor.requires_grad], _tensor(request.held_back)
     try:
@@ -119,30 +123,21 @@ def _train(request: Train, features: Tensor, mask: Tensor | None) -> Trained:
     return Trained(save_stored(stored), save_tensors(named), losses, progress)
 
 
-@torch.no_grad()
 def _score(model: Model, inputs: Batch, seed: int, watch: Watch | None = None) -> Tensor:
-    """Return scores [N, K]. Each batch starts from the same tensors and its own seed, so none affects another."""
-    graph = decode_graph(model.graph)
-    program, stored = Program(graph, graph.eval, model.sizes and model.sizes[1]), load_stored(graph, model.tensors)
-    parts = []
+    """Return scores [N, K]. Each batch has its own seed, for a graph that draws random numbers."""
+    scorer, parts = scorer_for(model, load_stored(decode_graph(model.graph), model.tensors), *inputs), []
     for number, (features, mask) in enumerate(_full_batches(*inputs, model.batch)):
         torch.default_generator.manual_seed(seed + number)
-        scores, _ = program([tensor.clone() for tensor in stored], features, mask, watch)
-        _check_shape(scores, features)
-        parts.append(scores.to(torch.float64, copy=True))
+        parts.append(scorer(features, mask, watch))
     return torch.cat(parts)[: len(inputs[0])]
 
 
 def _full_batches(features: Tensor, mask: Tensor | None, batch: int) -> Iterator[Batch]:
     """The graph was traced at one batch size, so the last batch is filled up with copies of its own episodes."""
     for start in range(0, len(features), batch):
-        rows = start + torch.arange(batch) % (len(features) - start)
+        left = len(features) - start
+        rows = slice(start, start + batch) if left >= batch else start + torch.arange(batch) % left
         yield features[rows], None if mask is None else mask[rows]
-
-
-def _check_shape(scores: Tensor, features: Tensor) -> None:
-    if scores.shape != features.shape[:2] or not scores.is_floating_point():
-        raise Fault("seal", "bad_scores", f"The graph gives {scores.dtype} of shape {list(scores.shape)}, not [B, K].")
 
 
 def _tensor(array: Array) -> Tensor:

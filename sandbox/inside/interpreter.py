@@ -1,6 +1,6 @@
 """Run a sealed graph, node by node."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +8,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from resolvent.tape.recording import tensors_in
 from sandbox.graph import FIRST_STORED, NOT_FINITE, Argument, Complex, Graph, Named, Node, Ref, Trace
+from sandbox.inside.small_sets import Call, for_small_sets
 from sandbox.operations import UNINITIALISED, family
 
-Call = Callable[..., Any]
 # A watch is called in place of each node, to observe or alter it: (place, node, call, args, kwargs) -> result.
 Watch = Callable[[int, Node, Call, list[Any], dict[str, Any]], Any]
 
@@ -29,9 +30,12 @@ class _Step:
 
 
 class Program:
-    """One trace of a graph, ready to run. `sizes` gives the most elements that each node may return."""
+    """One trace of a graph, ready to run. `sizes` gives the most elements that each node may return.
 
-    def __init__(self, graph: Graph, trace: Trace, sizes: list[int] | None = None) -> None:
+    It rounds exactly as the module does, unless it is `fast`.
+    """
+
+    def __init__(self, graph: Graph, trace: Trace, sizes: Sequence[int] | None = None, fast: bool = False) -> None:
         self.trace = trace
         last_use = {slot: place for place, node in enumerate(trace.nodes) for slot in node.inputs()}
         kept = {trace.scores, trace.penalty, *(source for _, source in trace.updates)}
@@ -39,7 +43,7 @@ class Program:
         self._steps = [
             _Step(
                 node,
-                _operator(node),
+                for_small_sets(node.op, _operator(node)) if fast else _operator(node),
                 [_decode(argument) for argument in node.args],
                 {name: _decode(argument) for name, argument in node.kwargs.items()},
                 refs := [(at, argument.slot) for at, argument in enumerate(node.args) if isinstance(argument, Ref)],
@@ -95,14 +99,6 @@ def save_tensors(tensors: dict[str, Tensor]) -> bytes:
 
 def save_stored(stored: list[Tensor]) -> bytes:
     return save_tensors({str(place): tensor for place, tensor in enumerate(stored)})
-
-
-def tensors_in(value: object) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from tensors_in(item)
 
 
 def shapes_in(value: object) -> list[list[int]]:

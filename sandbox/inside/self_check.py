@@ -41,7 +41,7 @@ def check_sealing_and_training() -> None:
     """Raises whatever goes wrong. This also pays torch's first-use costs, while files can still be read."""
     finders = sys.meta_path.copy()
     ranker = import_entry({"ranker.py": RANKER, "entry.py": b"from .ranker import Ranker"}, "entry.py").Ranker
-    sealed = seal_modules(ranker, Seal({}, "", {"K": 3, "F": 2}, seeds=[0], batch=4, steps=2))
+    sealed = seal_modules(ranker, Seal({}, "", {"K": 3, "F": 2}, seeds=[0], batch=4, steps=4))
     sys.meta_path[:] = finders
     for name in [name for name in sys.modules if name.startswith(PACKAGE)]:
         del sys.modules[name]
@@ -52,7 +52,7 @@ def check_sealing_and_training() -> None:
     for request in (
         Survey(model, inputs),
         Hold(inputs),
-        Train(model, values, Array.of(np.arange(4) > 2), "hit", Schedule(2, 0.01, holds_back=True), 2, 0),
+        Train(model, values, Array.of(np.arange(4) > 2), "hit", Schedule(4, 0.01, holds_back=True), 4, 0),
         Score([model], inputs, 0),
         Inspect(model, inputs, 0),
     ):
