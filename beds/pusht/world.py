@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 import pymunk
+from pymunk._chipmunk_cffi import lib as chipmunk
 
 from beds.pusht.shapes import BAR, FINGER_RADIUS, STEM
 
@@ -52,13 +53,16 @@ class World:
 
     def run(self, moves: Iterable[complex]) -> State:
         """Make each move, and return the state after the last."""
-        position, velocity, finger, step = self._position, self._velocity, self._finger, self._space.step
+        position, velocity = self._position, self._velocity
+        # pymunk's wrappers of these two calls take longer than the physics, and add nothing that is used here.
+        set_velocity, step = chipmunk.cpBodySetVelocity, chipmunk.cpSpaceStep
+        finger, space = self._finger._body, self._space._space
         for move in moves:
             target = position + REACH * move
             for _ in range(TICKS):
                 velocity = finger_velocity(position, velocity, target)
-                finger.velocity = velocity.real, velocity.imag
-                step(TICK)
+                set_velocity(finger, (velocity.real, velocity.imag))
+                step(space, TICK)
                 position += TICK * velocity
         self._position, self._velocity = position, velocity
         return self.state()
@@ -67,7 +71,7 @@ class World:
         """Take on the state of `other`, but for its cached contacts, which pymunk does not expose."""
         self._place((-500, 0, 256 + 256j, 1))
         for _ in range(self._space.collision_persistence + 1):  # forget the last rollout's contacts
-            self._space.step(TICK)
+            chipmunk.cpSpaceStep(self._space._space, TICK)
         self._place(other.state())
         self._block.velocity, self._block.angular_velocity = other._block.velocity, other._block.angular_velocity
 
