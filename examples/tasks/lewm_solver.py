@@ -62,17 +62,15 @@ def episode(seed, reranker):
         """From latents [1, K, D] and the goal's [1, D] to states [1, K, 2D + 1]."""
         return torch.cat([latents, latents - goal_latent, torch.full_like(latents[..., :1], plans_left)], -1)
 
-    cost = SolverCost(
-        model, reranker, features=lambda ends, goal: describe(ends, goal, left - 1)
-    )  # calls reranker.costs
+    # This is what calls reranker.costs.
+    cost = SolverCost(model, reranker, features=lambda ends, goal: describe(ends, goal, left - 1))
     solver = CEMSolver(cost, num_samples=64, n_steps=2, topk=8, seed=seed)
     solver.configure(action_space=Box(-1, 1, (1, 2)), n_envs=1, config=PlanConfig(HORIZON, receding_horizon=HORIZON))
     for left in range(PLANS, -1, -1):
         reranker.observe(describe(embed(position), embed(goal)[0], left)[0, 0])
         if left:
-            for action in solver.solve({"pixels": position, "goal": goal, "action": torch.zeros(1, 1, 2)})["actions"][
-                0
-            ]:
+            plan = solver.solve({"pixels": position, "goal": goal, "action": torch.zeros(1, 1, 2)})
+            for action in plan["actions"][0]:
                 position = move(position, action)
     miss = (position - goal).norm().item()
     return {"cost": miss, "success": miss < 0.2}

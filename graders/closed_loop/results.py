@@ -54,7 +54,11 @@ class TrialResult(Report):
     def sentences(self) -> list[str]:
         jointly = f", and those of a gain hold for all {len(self.arms)} arms at once" if len(self.arms) > 1 else ""
         method = f"Each arm played the same {self.episodes:,} seeds. Intervals are 95%{jointly}."
-        return [*(arm.conclusion(name) for name, arm in self.arms.items()), method, *_marked(self.warnings)]
+        return [
+            *(arm.conclusion(f'The arm "{name}"') for name, arm in self.arms.items()),
+            method,
+            *_marked(self.warnings),
+        ]
 
 
 class ImproveResult(ArmResult, Report):

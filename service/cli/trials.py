@@ -73,7 +73,8 @@ def improve(
         int | None, Option(help="How many new seeds the final test plays. Default: half as many, from 100 to 500.")
     ] = None,
     save: Annotated[
-        Path | None, Option(dir_okay=False, callback=writable, help="The reranker's file. Default: in the data folder.")
+        Path | None,
+        Option(dir_okay=False, callback=writable, help="Write the reranker to this file. Default: in the data folder."),
     ] = None,
     seed: Seed = 0,
     jobs: Jobs = None,

@@ -20,7 +20,9 @@ def show_progress(activity: str, done: int, total: int, is_shown: bool) -> Itera
             row = bar.add_task(activity, total=total, completed=done)
             yield lambda count: bar.advance(row, count)
         return
-    next_line = 0.0
+    if done < total:
+        console.print(f"{activity}: playing {total - done:,} episodes", soft_wrap=True)
+    next_line = time.monotonic() + SECONDS_BETWEEN_LINES
 
     def advance(count: int) -> None:
         nonlocal done, next_line
@@ -29,5 +31,4 @@ def show_progress(activity: str, done: int, total: int, is_shown: bool) -> Itera
             next_line = time.monotonic() + SECONDS_BETWEEN_LINES
             console.print(f"{activity}: {done:,} of {total:,} episodes played", soft_wrap=True)
 
-    advance(0)
     yield advance

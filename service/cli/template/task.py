@@ -3,17 +3,27 @@
 Put your own environment, model and planner in their places, and keep the calls to `reranker`.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 STEPS, HORIZON, CANDIDATES = 12, 2, 32
+NOISE = 0.05  # of each real push
 
 
 def move(state: np.ndarray, push: np.ndarray) -> np.ndarray:
     """Return the next state. Its columns are the offset from the goal, the speed and the steps that are left."""
     speed = state[..., 1] + 0.1 * push
     return np.stack([state[..., 0] + speed, speed, state[..., 2] - 1], -1)
+
+
+def simulate(state: np.ndarray, plans: np.ndarray, seed: int) -> np.ndarray:
+    """Return where each plan really ends. It has its own noise, so that asking does not change the episode."""
+    ends = np.tile(state, (len(plans), 1))
+    for pushes in plans.T + np.random.default_rng([seed, int(state[2])]).normal(0, NOISE, plans.T.shape):
+        ends = move(ends, pushes)
+    return ends
 
 
 def episode(seed: int, reranker: Any) -> dict[str, float]:
@@ -27,8 +37,9 @@ def episode(seed: int, reranker: Any) -> dict[str, float]:
         for pushes in plans.T:
             predicted = move(predicted, pushes)
             base_costs += np.abs(predicted[:, 0])
-        costs = reranker.costs(predicted, base_costs)  # [K, D] in the state's columns, and [K]; returns [K]
-        state = move(state, plans[costs.argmin(), 0] + rng.normal(0, 0.05))
+        realised = partial(simulate, state, plans, seed)  # only `record` and `bed add` need this
+        costs = reranker.costs(predicted, base_costs, realised=realised)  # from [K, D] and [K] to [K]
+        state = move(state, plans[costs.argmin(), 0] + rng.normal(0, NOISE))
         cost += abs(state[0])
     reranker.observe(state, cost_so_far=cost)  # the last state
     return {"cost": cost, "success": abs(state[0]) < 0.1}  # either, or both

@@ -134,6 +134,19 @@ def test_a_stopped_trial_plays_no_episode_again_and_leaves_nothing_behind(stoppe
     assert not os.path.exists(journal)
 
 
+def test_after_kill_9_only_the_episode_under_way_is_played_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    task, journal = tmp_path / "task.py", tmp_path / "journal"
+    task.write_text(TASK.replace("raise KeyboardInterrupt", "import os; os.kill(os.getpid(), 9)"))
+    for name, text in (("played", ""), ("stop", "33")):
+        (tmp_path / name).write_text(text)
+    code = "import sys, daedalus; daedalus.trial(sys.argv[1], episodes=40, jobs=1, resume=sys.argv[2])"
+    assert subprocess.run([sys.executable, "-c", code, task, journal], capture_output=True).returncode == -9
+    (tmp_path / "stop").unlink()
+    trial(task, resume=journal)
+    assert set(plays(task).values()) == {2}
+
+
 @pytest.mark.parametrize("after", [70, 150])
 def test_a_stopped_improve_ends_as_one_that_was_never_stopped(stopped, after):
     def improve(task):

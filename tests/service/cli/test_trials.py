@@ -47,8 +47,10 @@ def test_the_task_that_init_writes_is_improved_and_its_reranker_wins_a_trial(dae
     assert {"before", "after", "gain"} <= ended.json["cost"].keys() & ended.json["success"].keys()
     assert "Round 2 of" in ended.err
     ended = daedalus("trial", "task.py", "new.safetensors", "--episodes", 50, "--jobs", 1, "--plot", "gains.svg")
-    assert "new is surely better in cost" in ended.out
+    assert 'The arm "new" is surely better in cost' in ended.out
     assert (tmp_path / "gains.svg").exists()
+    ended = daedalus("record", "task.py", "log.npz", "--decisions", 50, "--episodes", 20, "--jobs", 1, "--json")
+    assert (ended.json["decisions"], ended.json["candidates"]) == (50, 32)
 
 
 def test_a_reranker_is_not_lost_for_want_of_save(daedalus, tmp_path):
