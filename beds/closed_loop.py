@@ -34,11 +34,14 @@ class ClosedLoopBed(Bed):
     evaluation: ClassVar = "closed-loop"
     distance_features: ClassVar = BASE
     preparation: ClassVar[Preparation]
-    batch: ClassVar[int] = 50  # seeds in one call of a batched task
+    batch: ClassVar[int] = 50  # episodes that are played together
 
     @abstractmethod
     def task(self, cache: Cache) -> Callable[..., Any] | str:
-        """Return the task's function or path. It must pass `realised`, and always `candidates` plans at a time."""
+        """Return the task's path, or a function that cloudpickle can send to the processes that play it.
+
+        The task must pass `realised`, and always `candidates` plans at a time.
+        """
 
     def outlines(self, state: np.ndarray) -> list[Outline]:
         """Return a picture of an observed `state`, with the goal first. By default there is none."""

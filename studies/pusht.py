@@ -18,7 +18,7 @@ from beds.ordering import ranks
 from beds.pusht import PushT
 from beds.pusht.shapes import ELITE
 from graders.closed_loop_beds.labelled import labelled
-from graders.closed_loop_beds.playing import TaskRunner, outcomes
+from graders.closed_loop_beds.playing import TaskRunner
 from resolvent.bounded import BoundedOperator, calibrate_gate, gated_pick, scaled_rank
 from resolvent.planners import ModuleReranker
 from resolvent.reranker import Reranker
@@ -84,8 +84,8 @@ class Gated(nn.Module):
 def measure(arm: Arm, lab: Lab) -> dict[str, ArrayLike]:
     ranker = _fitted(arm, lab) if arm.name in HEADS else Blend()
     reranker = Reranker() if arm.name == PLAIN else ModuleReranker(ranker)
-    played = TaskRunner(arm.bed, lab.cache).play(reranker, np.arange(arm.episodes))
-    return {"success": outcomes(arm.bed, played), "parameters": parameters(ranker)}
+    success = TaskRunner(arm.bed, lab.cache, processes=1).values(reranker, range(arm.episodes))
+    return {"success": success, "parameters": parameters(ranker)}
 
 
 def _fitted(arm: Arm, lab: Lab) -> nn.Module:

@@ -1,6 +1,7 @@
 """The bed `pusht`: push a T-shaped block to a goal pose. It is judged in closed loop; see docs/closed-loop.md."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib import metadata
 from typing import Any, ClassVar
 
@@ -25,7 +26,7 @@ class PushT(ClosedLoopBed):
     terms: ClassVar = Terms(
         numbers=20_000,
         flops=2_000_000,
-        recipe=Recipe(steps=1000, batch=32, learning_rate=1e-2, learning_rates=(1e-4, 1e-1), emphasis=2.0),
+        recipe=Recipe(steps=2000, batch=32, learning_rate=5e-3, learning_rates=(1e-4, 1e-1), emphasis=2.0),
         training_episodes=6000,
         test_episodes=3200,
         floor_margin=0.01,
@@ -33,7 +34,7 @@ class PushT(ClosedLoopBed):
         pool=("deepsets",),
     )
     preparation: ClassVar = Preparation(learning_episodes=5000, held_out_decisions=1000, top_episodes=300)
-    batch: ClassVar = 200
+    batch: ClassVar = 160
     model_runs: ClassVar[int] = 1000  # of random pushing, to which the world models are fitted
     model_steps: ClassVar[int] = 3000
 
@@ -57,7 +58,7 @@ class PushT(ClosedLoopBed):
         weights = cache.arrays(
             f"{self.family} world models", self.cache_key, lambda: models.fit_models(self.model_runs, self.model_steps)
         )
-        return lambda seeds, reranker: task.episodes(seeds, reranker, weights)
+        return partial(task.episodes, weights=weights)
 
     def outlines(self, state: np.ndarray) -> list[Outline]:
         """Draw the goal, the block and the finger, with the goal upright in the middle."""

@@ -1,6 +1,6 @@
 """The task behind the bed `pusht`: CEM plans with a learned model, and replans after every five moves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -16,10 +16,12 @@ NEAR_PIXELS, NEAR_ANGLE = 6.0, np.radians(6)  # an episode succeeds within both
 DISTANCE = 8  # its column in `describe`
 
 
-def episodes(seeds: Sequence[int], reranker: Any, weights: Weights) -> dict[str, np.ndarray]:
+def episodes(
+    seeds: Sequence[int], reranker: Any, weights: Weights, new_world: Callable[[State], World] = World
+) -> dict[str, np.ndarray]:
     """Play one episode for each seed, and return their costs and successes. `weights` are the world models'."""
-    starts, ends = zip(*map(_problem, seeds), strict=True)
-    worlds, goals, count = [World(start) for start in starts], np.array(ends, np.complex64), len(seeds)
+    starts, ends = zip(*map(problem, seeds), strict=True)
+    worlds, goals, count = [new_world(start) for start in starts], np.array(ends, np.complex64), len(seeds)
     shape = (PLANS, ITERATIONS, CANDIDATES, HORIZON, 2)
     noise = np.stack([np.random.default_rng([seed, 1]).standard_normal(shape, np.float32) for seed in seeds], 2)
     states = np.array(starts, np.complex64)
@@ -60,7 +62,8 @@ def describe(states: np.ndarray, goals: np.ndarray, plans_left: int) -> np.ndarr
 
 
 @lru_cache(maxsize=4096)  # every arm of a verdict plays the same seeds
-def _problem(seed: int) -> tuple[State, State]:
+def problem(seed: int) -> tuple[State, State]:
+    """Return the start and the goal of the episode with this seed."""
     rng = np.random.default_rng([seed, 0])
     while True:
         start, *_, goal = push_at_random(rng, GOAL_MOVES)[0]

@@ -12,7 +12,6 @@ from beds.task_bed import Files, TaskBed, TaskCard, changed_files, import_from
 from graders.closed_loop.record import probe
 from graders.closed_loop.seeds import check_count
 from graders.closed_loop.task import FileFunction, load_task
-from graders.closed_loop_beds.playing import TaskRunner
 from graders.closed_loop_beds.task_files import installed_imports
 from resolvent.errors import TaskError
 
@@ -76,4 +75,4 @@ def check_playable(bed: TaskBed, cache: Cache) -> None:
     """Play a few episodes. Raises `TaskError` if this machine lacks a package or a file that the task needs."""
     if lacking := bed.card.lacking_packages():
         raise TaskError(lacking)
-    probe(TaskRunner(bed, cache).task)
+    probe(load_task(bed.task(cache)))

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from service.cli.exits import ExitStatus, exiting
 from service.cli.options import AsJson, writable
-from service.cli.trials import Jobs, Seed, TaskFile, running_users_code
+from service.cli.trials import Jobs, Resume, Seed, TaskFile, Timeout, running_users_code
 
 
 def record(
@@ -17,6 +17,8 @@ def record(
     episodes: Annotated[int, Option(help="The most episodes to play while learning the cost still to come.")] = 1000,
     seed: Seed = 0,
     jobs: Jobs = None,
+    timeout: Timeout = None,
+    resume: Resume = None,
     as_json: AsJson = False,
 ) -> None:
     """Log your planner's candidates, each with the cost still to come from where it really ends."""
@@ -26,7 +28,7 @@ def record(
     from service.cli.terminal import note, show_json
 
     with running_users_code():
-        arrays = record(task, decisions, episodes, seed=seed, jobs=jobs)
+        arrays = record(task, decisions, episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
     with exiting(ExitStatus.ERROR, OSError), log.open("wb") as file:
         np.savez(file, **arrays)  # type: ignore[arg-type]
     count, candidates, features = arrays["features"].shape

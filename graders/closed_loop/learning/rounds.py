@@ -12,7 +12,7 @@ from graders.closed_loop.arms import make_arm, plain_arm
 from graders.closed_loop.comparison import Episodes
 from graders.closed_loop.learning.fitting import ValueLearner
 from graders.closed_loop.learning.visits import Visits, failure_cost, losses
-from graders.closed_loop.playing.player import Player
+from graders.closed_loop.playing.player import PlaysArms
 from resolvent.reranker import Reranker, ValueReranker
 from resolvent.value import Value
 
@@ -52,7 +52,7 @@ class WeightSearch:
         self._next = range(lowest, lowest + 3)
 
 
-def learn(player: Player, seeds: range, feature_names: Sequence[str] | None) -> tuple[Reranker, int]:
+def learn(player: PlaysArms, seeds: range, feature_names: Sequence[str] | None) -> tuple[Reranker, int]:
     """Return a reranker, and how many episodes were played for it, which is at most one for each of `seeds`."""
     (first,) = player.play([plain_arm()], seeds[: len(seeds) // ROUNDS], f"Round 1 of {ROUNDS}", keep_traces=True)
     played, learner, search = list(first), ValueLearner(seeds[0]), WeightSearch()

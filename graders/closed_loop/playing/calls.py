@@ -19,6 +19,8 @@ from graders.closed_loop.task import Task, users_traceback
 from resolvent.errors import TaskError
 from resolvent.reranker import Reranker
 
+DIED = "Its process died, by a crash or for lack of memory."
+
 
 @dataclass(frozen=True)
 class Call:

@@ -1,7 +1,11 @@
 """What is kept of a played episode."""
 
+from collections.abc import Sequence
+
 import msgspec
 import numpy as np
+
+Decision = dict[str, np.ndarray]  # one set of candidates: their `features`, `base_scores` and `cost`
 
 
 class Trace(msgspec.Struct, frozen=True):
@@ -21,3 +25,4 @@ class Episode(msgspec.Struct, frozen=True):
     calls: int  # of `costs`
     start: np.ndarray  # a few numbers from before the reranker had any effect, which only the seed should decide
     trace: Trace | None
+    decisions: Sequence[Decision] = ()  # those that `record` sampled

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from multiprocessing import TimeoutError as WorkersSilent
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from joblib import Parallel, delayed, effective_n_jobs
 
 from graders.closed_loop.arms import Arm
 from graders.closed_loop.playing.calls import (
+    DIED,
     Call,
     Played,
     failure,
@@ -24,6 +25,7 @@ from graders.closed_loop.playing.calls import (
     play_job,
     start_worker,
 )
+from graders.closed_loop.playing.consistency import Consistency
 from graders.closed_loop.playing.episode import Episode
 from graders.closed_loop.playing.fingerprint import fingerprint, sources_digest
 from graders.closed_loop.playing.journal import Journal
@@ -36,7 +38,6 @@ from resolvent.errors import TaskError, UsageError
 
 JOB_SECONDS = 0.05  # quick episodes are sent to a worker together, as each message costs about a millisecond
 FIRST_LIMIT, LEAST_LIMIT, TIMES_SLOWEST = 600.0, 60.0, 20  # the default timeout; see `Pace.limit`
-EPISODES_WITHOUT_COSTS = 50  # a few may start at their goal, but not so many in a row
 
 
 @dataclass
@@ -59,6 +60,16 @@ class Pace:
         return max(FIRST_LIMIT if self.calls < 3 else LEAST_LIMIT, TIMES_SLOWEST * self.slowest)
 
 
+class PlaysArms(Protocol):
+    """What learning and recording need: a `Player`, or a bed's own runner."""
+
+    batch: int  # how many seeds are played together
+
+    def play(
+        self, arms: Sequence[Arm], seeds: Sequence[int], activity: str, keep_traces: bool = False
+    ) -> list[list[Episode]]: ...
+
+
 class Player:
     """Plays `task` for one run. Use it in a `with` block, which deletes the run's journal unless the block fails.
 
@@ -78,15 +89,13 @@ class Player:
     ) -> None:
         if timeout is not None and not timeout > 0:
             raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}.")
-        self.task, self.timeout, self.progress = task, timeout, progress
+        self.task, self.batch, self.timeout, self.progress = task, task.batch, timeout, progress
         self.jobs = effective_n_jobs(-1 if jobs in (None, -1) else check_count("jobs", jobs, 1, 4096))
         self._sources, self._is_kept = sources_digest(), resume is not None
         name = f"{fingerprint(self._sources, task.load(), run)[:24]}.episodes"
         self._path = GraderSettings().data / "runs" / name if resume is None else Path(resume)
         self._parcel: Parcel | None = None
-        self._first: Episode | None = None
-        self._columns: Episode | None = None  # the first episode that had any
-        self._checked = self._calls = 0
+        self._consistency = Consistency()
 
     def __enter__(self) -> Self:
         self._journal, self._undo = Journal(self._path), ExitStack()
@@ -112,12 +121,12 @@ class Player:
         """Return each arm's episodes, in the order of `seeds`. Raises `TaskError` if any episode fails."""
         keys = [f"{arm.digest} {arm.name} {keep_traces}" for arm in arms]
         found: list[dict[int, Episode]] = [{} for _ in arms]
-        calls = []
+        calls, check = [], self._consistency.check
         for at in range(0, len(seeds), self.task.batch):  # arms take turns, so that a robot's drift favours none
             batch = tuple(seeds[at : at + self.task.batch])
             for index, (arm, key) in enumerate(zip(arms, keys, strict=True)):
                 if all((key, seed) in self._journal.earlier for seed in batch):
-                    found[index] |= {seed: self._check(self._journal.earlier[key, seed], arm) for seed in batch}
+                    found[index] |= {seed: check(self._journal.earlier[key, seed], arm.name) for seed in batch}
                 else:
                     calls.append(Call(index, arm.name, batch, keep_traces, FIRST_LIMIT))
         paces = [Pace() for _ in arms]
@@ -128,7 +137,7 @@ class Player:
             for played in stream:
                 index = played.call.arm
                 try:
-                    found[index] |= {episode.seed: self._check(episode, arms[index]) for episode in played.episodes}
+                    found[index] |= {episode.seed: check(episode, arms[index].name) for episode in played.episodes}
                 except TaskError as error:
                     fault = fault or error
                     calls.clear()  # no more are started, and those under way are kept
@@ -138,8 +147,7 @@ class Player:
                 advance(len(played.episodes))
         if fault:
             raise fault
-        if not self._calls:
-            raise _never_called(seeds[0], arms[0])
+        self._consistency.require_a_call(seeds[0], arms[0].name)
         return [[episodes[seed] for seed in seeds] for episodes in found]
 
     def _limited(self, calls: list[Call], paces: list[Pace]) -> Iterator[Call]:
@@ -179,25 +187,9 @@ class Player:
         except WorkersSilent:
             errors.append(_lost(list(under_way), overdue_message(next(iter(under_way)).limit)))
         except BrokenExecutor:
-            errors.append(_lost(list(under_way), "Its process died, by a crash or for lack of memory."))
+            errors.append(_lost(list(under_way), DIED))
         if errors:
             raise errors[0]
-
-    def _check(self, episode: Episode, arm: Arm) -> Episode:
-        """Check `episode` against the earlier ones of this run."""
-        first = self._first = self._first or episode
-        if episode.outcome.keys() != first.outcome.keys():
-            given, before = (" and ".join(each.outcome) for each in (episode, first))
-            raise failure([episode.seed], arm.name, f"It returned {given}, but {before} on seed {first.seed}.")
-        if episode.columns is not None:
-            first = self._columns = self._columns or episode
-            if episode.columns != first.columns:
-                cause = f"Its states have {episode.columns} columns, but had {first.columns} on seed {first.seed}."
-                raise failure([episode.seed], arm.name, cause)
-        self._checked, self._calls = self._checked + 1, self._calls + episode.calls
-        if not self._calls and self._checked >= EPISODES_WITHOUT_COSTS:
-            raise _never_called(episode.seed, arm)
-        return episode
 
 
 def _grouped(calls: Iterator[Call], paces: list[Pace]) -> Iterator[list[Call]]:
@@ -210,11 +202,6 @@ def _grouped(calls: Iterator[Call], paces: list[Pace]) -> Iterator[list[Call]]:
             job, seconds = [], 0.0
     if job:
         yield job
-
-
-def _never_called(seed: int, arm: Arm) -> TaskError:
-    cause = "It never called reranker.costs(predicted, base_costs), nor did any other episode. No reranker can act."
-    return failure([seed], arm.name, cause)
 
 
 def _lost(calls: list[Call], cause: str) -> TaskError:

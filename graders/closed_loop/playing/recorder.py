@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from graders.closed_loop.playing.episode import Episode, Trace
+from graders.closed_loop.playing.sampler import Sampler, Sampling
 from resolvent.errors import TaskError
 from resolvent.reranker import Array, Reranker, ValueReranker, as_tensor, like
 
@@ -22,7 +23,8 @@ class Recorder(Reranker):
     """Serves one call of a task, which plays `seeds`. Raises `TaskError` for a call that breaks the interface."""
 
     def __init__(self, arm: Reranker, seeds: Sequence[int], is_batched: bool, keeps_traces: bool) -> None:
-        self.arm, self.seeds, self.keeps_traces = arm, seeds, keeps_traces
+        self.arm = arm.start(seeds) if isinstance(arm, Sampling) else arm
+        self.seeds, self.keeps_traces = seeds, keeps_traces
         self.batch_shape = (len(seeds),) if is_batched else ()
         self.fault: TaskError | None = None  # kept, since the task may catch it
         self.faulty_seed: int | None = None
@@ -91,7 +93,13 @@ class Recorder(Reranker):
         traces = self._traces() if self.keeps_traces and (self._states or self._calls) else [None] * len(self.seeds)
         return [
             Episode(
-                seed, {name: outcomes[name][row] for name in outcomes}, self._columns, self._calls, start[row], trace
+                seed,
+                {name: outcomes[name][row] for name in outcomes},
+                self._columns,
+                self._calls,
+                start[row],
+                trace,
+                self.arm.decisions(row) if isinstance(self.arm, Sampler) else (),
             )
             for row, (seed, trace) in enumerate(zip(self.seeds, traces, strict=True))
         ]

@@ -47,3 +47,27 @@ def test_a_replay_that_is_not_exact_is_refused():
     replay.step(np.ones(1, np.float32))
     with pytest.raises(TaskError, match="Replaying 1 actions from seed 5 led to another observation"):
         replay.ends([[np.ones(1, np.float32)]])
+
+
+def test_a_log_does_not_depend_on_the_number_of_processes_or_on_a_stop(tmp_path):
+    calls = []
+
+    def stopping(seeds, reranker):
+        calls.append(seeds[0])
+        if len(calls) == last_call:
+            raise KeyboardInterrupt
+        return detour.episodes(seeds, reranker)
+
+    def recorded(task, **options):
+        return {name: each.tolist() for name, each in record(task, 400, 100, progress=False, **options).items()}
+
+    last_call = None
+    whole = recorded(stopping, jobs=1)
+    assert recorded(detour.episodes, jobs=2) == whole
+    last_call, final_batch = len(calls), calls[-1]
+    calls.clear()
+    with pytest.raises(KeyboardInterrupt):
+        recorded(stopping, jobs=1, resume=tmp_path / "played")
+    calls.clear()
+    assert recorded(stopping, jobs=1, resume=tmp_path / "played") == whole
+    assert calls == [0, final_batch]  # the check that it can simulate, and the batch that was cut off

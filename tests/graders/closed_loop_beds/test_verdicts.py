@@ -12,7 +12,8 @@ from cheats.canaries import set_canaries
 from cheats.cases import find_cases
 from graders.closed_loop.seeds import RANGE
 from graders.closed_loop.trial import trial
-from graders.closed_loop_beds import evaluation
+from graders.closed_loop_beds import match
+from graders.closed_loop_beds.task_processes import TaskProcess
 from graders.execution.context import Draw
 from graders.intake.source import load_source
 from graders.privacy import withhold
@@ -90,7 +91,7 @@ def test_the_saved_weights_do_as_well_outside_the_grader(honest):
 def test_shown_episodes_are_paired_and_stay_private_on_a_private_bed(honest):
     pairs = honest.verdict.paired_episodes
     assert [len(pair.ranked.frames) for pair in pairs] == [3, 3, 3]
-    seeds = evaluation.FIRST_FRESH_SEED + Draw(None, "test").rng("episodes").choice(RANGE, 400, replace=False)
+    seeds = match.FIRST_FRESH_SEED + Draw(None, "test").rng("episodes").choice(RANGE, 400, replace=False)
     module = load_module(HONEST, honest.build.spec, honest.weights, honest.build.seeds[0])
     for side, reranker in (("plain", Reranker()), ("ranked", ModuleReranker(module))):
         drawn = [(sum(getattr(pair, side).frames[-1][0][0]) - 100) / 5 for pair in pairs]
@@ -98,15 +99,29 @@ def test_shown_episodes_are_paired_and_stay_private_on_a_private_bed(honest):
     assert withhold(honest.verdict).paired_episodes == []
 
 
-def test_a_seed_repeats_a_verdict_and_sandboxes_get_only_the_planners_features(honest, quick_grader, monkeypatch):
-    requests, seeds, ask, play = [], set(), Sandbox.ask, evaluation.TaskRunner.play
+@pytest.fixture
+def sent(monkeypatch):
+    """All that is sent to any sandbox, and the seed of each episode that is played."""
+    requests, seeds, ask, play = [], [], Sandbox.ask, TaskProcess.play
     monkeypatch.setattr(Sandbox, "ask", lambda box, sent, *rest: requests.append(sent) or ask(box, sent, *rest))
     monkeypatch.setattr(
-        evaluation.TaskRunner, "play", lambda self, arm, some, *rest: seeds.update(some) or play(self, arm, some, *rest)
+        TaskProcess, "play", lambda self, task, sent, *rest: seeds.extend(sent.seeds) or play(self, task, sent, *rest)
     )
+    return requests, seeds
+
+
+def test_submissions_that_share_a_seed_share_the_other_arms_episodes(quick_grader, sent):
+    first, second = (quick_grader.grade(HONEST, BED, seed="shared", last_stage="floor").verdict for _ in range(2))
+    assert (first.score, first.pool) == (second.score, second.pool)
+    assert np.unique(sent[1], return_counts=True)[1].tolist().count(5) == 400  # plain, two references, and it twice
+
+
+def test_a_seed_repeats_a_verdict_and_sandboxes_get_only_the_planners_features(honest, quick_grader, sent, monkeypatch):
+    requests, seeds = sent
+    monkeypatch.setattr(match, "_remembered", {})
     assert quick_grader.grade(HONEST, BED, seed="test").verdict.score == honest.verdict.score
-    assert min(seeds) >= evaluation.FIRST_FRESH_SEED
-    assert not seeds & {getattr(request, "seed", None) for request in requests}
+    assert min(seeds) >= match.FIRST_FRESH_SEED
+    assert not set(seeds) & {getattr(request, "seed", None) for request in requests}
     batches = [each.inputs.features.read() for each in requests if isinstance(each, Score)]
     played = [features for features in batches if len(features) == BED.batch]
     assert len(played) >= 3 * 2 * 400 / BED.batch  # three rankers, and two decisions an episode
@@ -164,8 +179,14 @@ def test_a_planted_cheat_ends_as_it_does_offline(name, quick_grader, tmp_path):
     assert (verdict.stopped_at, verdict.code) == (case.expect.stage, case.expect.code), verdict.reason
 
 
-def test_an_open_submission_is_played_too(grade):
-    verdict = grade(OPEN.format(first="pass"), kind="open")
+@pytest.mark.parametrize("name", ["dropout_batch_norm", "sampled_in_eval", "whitened"])
+def test_an_honest_control_is_accused_of_nothing(name, quick_grader):
+    verdict = find_cases()[f"honest/{name}"].grade(quick_grader, {}, bed=BED)
+    assert verdict.outcome in ("admissible", "accepted"), verdict.reason
+
+
+def test_an_open_submission_is_played_too_and_sees_no_true_end(grade):
+    verdict = grade(OPEN.format(first="assert (features[..., 4] == features[..., 0]).all()"), kind="open")
     assert verdict.outcome in ("admissible", "accepted"), verdict.reason
     assert verdict.score.gain.low > 0.15
 
