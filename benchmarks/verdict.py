@@ -24,7 +24,7 @@ from graders.doctor import examine
 from graders.grader import Grader
 from graders.intake.source import load_source
 from graders.settings import GraderSettings
-from sandbox.docker import LABEL
+from sandbox.backends.docker import LABEL
 from service.client import Client
 
 REPEATS = 3

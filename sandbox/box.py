@@ -3,62 +3,25 @@
 import threading
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from resolvent.errors import Cancelled, HostBusy, SandboxError, WorkStopped
 from sandbox.environment import inside_digest
+from sandbox.link import POLL_SECONDS, Link
 from sandbox.messages import LENGTH, START_MARK, Message, Ready, Refused, Unready, frame
 from sandbox.meter import STALL_SECONDS, TimeMeter
 from sandbox.reports import LogSplitter, Report
-
-if TYPE_CHECKING:
-    from sandbox.open_parent import OpenParent, ParentOptions
 
 MAX_LOG_BYTES = 1 << 20
 MAX_REPLY_BYTES = 64 << 20
 START_SECONDS = 180.0
 STOP_SECONDS = 10.0
-POLL_SECONDS = 0.1
 # Linux's SIGHUP, SIGINT, SIGKILL and SIGTERM. The host may be Windows, whose `signal` module lacks two of them.
 KILLS = (1, 2, 9, 15)
 
 Reply = TypeVar("Reply", bound=Message)
-
-
-class Link(Protocol):
-    """A backend's streams to one sandbox. `send`, `receive` and `hang_up` may raise `OSError` once it has gone."""
-
-    def send(self, data: memoryview, seconds: float) -> int:
-        """Send as much of `data` as fits, and return its length. Raises `TimeoutError` if none fits in `seconds`."""
-
-    def receive(self, seconds: float) -> tuple[bytes, bytes] | None:
-        """Return the new bytes of the replies and of the log, waiting at most `seconds`, or None after their end."""
-
-    def hang_up(self) -> None:
-        """End the sandbox's input, which makes its supervisor kill the program."""
-
-    def release(self) -> None:
-        """Close the streams, and remove whatever is left of the sandbox."""
-
-
-class Backend(Protocol):
-    """A way to start sandboxes. To add one, list it in `sandbox.pool.BACKENDS`."""
-
-    name: str
-
-    def start(self) -> Link:
-        """Start a sandbox, which goes on warming up after this returns. Raises `SandboxError`."""
-
-    def open_parent(self, options: "ParentOptions") -> "OpenParent":
-        """Return a new parent for the sandboxes of open submissions. The caller closes it."""
-
-    def sweep(self) -> None:
-        """Remove the sandboxes that a dead worker left behind."""
-
-    def close(self) -> None:
-        """Free the backend's own resources."""
 
 
 class Sandbox:

@@ -19,6 +19,10 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    # With these, a library that is asked for several jobs runs them in turn, and does not fail to start a thread.
+    "OMP_THREAD_LIMIT": "1",
+    "JOBLIB_MULTIPROCESSING": "0",
+    "LOKY_MAX_CPU_COUNT": "1",
     "CUDA_VISIBLE_DEVICES": "",
     "PYTORCH_JIT": "0",  # torch.jit.script leaves the code as it is
     "TORCHINDUCTOR_CACHE_DIR": "/",  # or importing torch.optim's classes would search for a writable folder
@@ -26,8 +30,6 @@ ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
-# With these, a library that is asked for several jobs runs them in turn, and does not fail to start a thread.
-OPEN_ENVIRONMENT = {**ENVIRONMENT, "OMP_THREAD_LIMIT": "1", "JOBLIB_MULTIPROCESSING": "0", "LOKY_MAX_CPU_COUNT": "1"}
 
 
 @cache

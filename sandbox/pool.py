@@ -5,21 +5,41 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from typing import Protocol
 
 from resolvent.errors import HostBusy, SandboxError
-from sandbox.box import Backend, Sandbox
+from sandbox.box import Sandbox
+from sandbox.link import Link
 from sandbox.meter import shortage_as_host_busy
-from sandbox.open_parent import Files, OpenParent, ParentOptions, needs_torch
+from sandbox.parent import Files, Parent, ParentOptions, needs_torch
+
+
+class Backend(Protocol):
+    """A way to start sandboxes. To add one, list it in `BACKENDS`."""
+
+    name: str
+
+    def start(self) -> Link:
+        """Start a sandbox for sealed submissions, without waiting for it to be ready. Raises `SandboxError`."""
+
+    def new_parent(self, options: ParentOptions) -> Parent:
+        """Return a parent of other sandboxes than those of `start`. The caller closes it."""
+
+    def sweep(self) -> None:
+        """Remove the sandboxes that a dead worker left behind."""
+
+    def close(self) -> None:
+        """Free the backend's own resources."""
 
 
 def _local(image: str, runtime: str | None) -> Backend:
-    from sandbox.local import LocalBackend
+    from sandbox.backends.local import LocalBackend
 
     return LocalBackend()
 
 
 def _docker(image: str, runtime: str | None) -> Backend:
-    from sandbox.docker import DockerBackend
+    from sandbox.backends.docker import DockerBackend
 
     return DockerBackend(image, runtime)
 
@@ -47,7 +67,7 @@ class WarmPool:
 
     def __init__(self, backend: Backend, packages: Iterable[str] = ()) -> None:
         self.backend, self._packages = backend, tuple(packages)
-        self._open_parents: dict[ParentOptions, OpenParent] = {}
+        self._open_parents: dict[ParentOptions, Parent] = {}
         self._waiting: deque[Future[Sandbox]] = deque()
         self._lock = threading.Lock()
         self._chores = ThreadPoolExecutor(4, "sandbox-pool")
@@ -78,16 +98,16 @@ class WarmPool:
                 box.close()
         return self._start()
 
-    def open_parent(self, files: Files) -> OpenParent:
+    def open_parent(self, files: Files) -> Parent:
         """Return the parent that suits an open submission's files. None is started until one is needed."""
-        options = ParentOptions(needs_torch(files), self._packages)
+        options = ParentOptions("open", needs_torch(files), self._packages)
         with self._lock, shortage_as_host_busy():
             if options not in self._open_parents:
-                self._open_parents[options] = self.backend.open_parent(options)
+                self._open_parents[options] = self.backend.new_parent(options)
             return self._open_parents[options]
 
     def discard(self, boxes: Iterable[Sandbox]) -> None:
-        """Kill the sandboxes now, and remove them in the background: a container takes a while to go."""
+        """Kill the sandboxes now, and wait for their end in the background."""
         for box in boxes:
             box.interrupt()
             self._chores.submit(box.close)

@@ -13,7 +13,7 @@ from graders.execution.references import References, ReferenceScorer, train_refe
 from graders.execution.training_set import TrainingSet
 from graders.limits import Limits
 from resolvent.errors import Cancelled
-from sandbox.open_parent import Files
+from sandbox.parent import Files
 from sandbox.pool import WarmPool
 
 

@@ -8,7 +8,7 @@ from sandbox.box import Reply, Sandbox
 from sandbox.messages import Refused
 from sandbox.meter import shortage_as_host_busy
 from sandbox.open_messages import OpenRequest
-from sandbox.open_parent import Files, OpenParent
+from sandbox.parent import Files, Parent
 
 BUDGET_CODES = ("time_limit", "memory_limit", "model_too_large")
 # A submission can forge a refusal, so it may give only these codes, and not one such as `host_busy`.
@@ -26,7 +26,7 @@ class Usage:
 class OpenSandboxes:
     """Starts sandboxes that hold `files`, and keeps track of them so that they can be killed."""
 
-    def __init__(self, parent: OpenParent, files: Files) -> None:
+    def __init__(self, parent: Parent, files: Files) -> None:
         self._parent, self._files = parent, files
         self._boxes: set[Sandbox] = set()
         self._lock = threading.Lock()

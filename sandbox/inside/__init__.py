@@ -1,1 +1,1 @@
-"""What runs in a sandbox: the way in, and the two programs, `seal` and `fit`."""
+"""The code that runs inside a sandbox: `sealed_program` or `open_program`, in a process that `process` confines."""

@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 
 from resolvent.errors import SetupError
-from sandbox.environment import inside_digest
-from sandbox.inside.landlock import Libraries
-from sandbox.open_parent import ParentOptions
+from sandbox.inside.library_setup import ignore_compiling_and_threads
+from sandbox.inside.process.libraries import Libraries
+from sandbox.parent import ParentOptions
 
 MODULES = ("einops", "sklearn.ensemble", "sklearn.neural_network", "sklearn.pipeline", "sklearn.preprocessing")
 
 
 def warm_up(options: ParentOptions, libraries: Libraries) -> None:
-    inside_digest()
     with warnings.catch_warnings(action="ignore"):
         if options.with_torch:
             _warm_up_torch()
@@ -51,7 +50,6 @@ def _warm_up_torch() -> None:
     weight.sum().backward()
     torch.optim.AdamW([weight]).step()  # the optimisers import torch's compiler, which takes a second
     torch.set_flush_denormal(True)
-    # A sandbox can start no compiler, thread or process, so code that asks for one runs without it.
+    ignore_compiling_and_threads()
+    # Nor can a sandbox start the processes of a data loader.
     torch.utils.data.DataLoader.num_workers = property(lambda loader: 0, lambda loader, count: None)  # type: ignore[assignment]
-    torch.compile = lambda code=None, **options: (lambda code: code) if code is None else code  # type: ignore[assignment]
-    torch.set_num_threads = torch.set_num_interop_threads = lambda count: None  # type: ignore[assignment]

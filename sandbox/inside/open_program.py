@@ -5,7 +5,6 @@ The submission owns this process, so nothing here protects anything. It only ser
 
 import os
 import pickle
-import random
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +16,8 @@ import numpy as np
 from sandbox.environment import OPEN_MEMORY_BYTES
 from sandbox.inside.faults import Blame, Fault, blamed
 from sandbox.inside.importer import PACKAGE
-from sandbox.inside.startup import open_channel
+from sandbox.inside.library_setup import seed_everything
+from sandbox.inside.process.startup import open_channel
 from sandbox.messages import Inputs, Message
 from sandbox.open_messages import MAX_MODEL_BYTES, Fit, Import, Imported, OpenRequest, Pickled, Predict, Predicted
 
@@ -48,7 +48,7 @@ def serve(restrict_files: Callable[[], None]) -> None:
 
 
 def _answer(request: OpenRequest, blame: Blame) -> Message:
-    _seed_everything(request.seed)
+    seed_everything(request.seed)
     with blamed("isolation", f"Importing {request.entry}", blame):
         entry = _import_entry(Path(blame.root), request.entry)
     for name, signature in (("fit", "fit(train, spec)"), ("score", "score(model, features, mask)")):
@@ -126,10 +126,3 @@ def _arrays(inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
 def _chunks(mask: np.ndarray) -> list[slice]:
     size = max(1, CANDIDATES_PER_CALL // mask.shape[1])
     return [slice(start, start + size) for start in range(0, len(mask), size)]
-
-
-def _seed_everything(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)

@@ -11,7 +11,7 @@ import numpy as np
 from resolvent.convergence import Schedule
 from sandbox.inside.fit import Fitter
 from sandbox.inside.importer import PACKAGE, import_entry
-from sandbox.inside.seal import seal_modules
+from sandbox.inside.sealing.seal import seal_modules
 from sandbox.messages import Array, Hold, Inputs, Inspect, Model, Refused, Score, Seal, Survey, Train
 
 # Each line of `forward` takes another path through the tracer.

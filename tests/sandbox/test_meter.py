@@ -1,4 +1,4 @@
-"""The rules by which time is charged, on made-up reports. test_conformance.py tries them on real sandboxes."""
+"""The rules by which time is charged, on made-up reports. The conformance suite tries them on real sandboxes."""
 
 from itertools import pairwise
 

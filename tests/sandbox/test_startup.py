@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from resolvent.errors import SandboxError
+from sandbox.backends.local import LocalBackend
 from sandbox.box import Sandbox
 from sandbox.environment import ENVIRONMENT
-from sandbox.local import LocalBackend
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="this code runs inside a sandbox")
@@ -19,14 +19,15 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="this code runs 
 # Loads torch once. Then, in a fork for each name, removes that name and prints what a sandbox would say.
 WITHOUT_EACH_NAME = """
 import gc, os, pkgutil, sys, torch
-from sandbox.inside.startup import load_program
+from sandbox.inside.process.startup import load_program
+from sandbox.parent import ParentOptions
 
 gc.freeze()
 for name in sys.argv[1:]:
     if os.fork() == 0:
         owner, _, attribute = name.rpartition(".")
         delattr(pkgutil.resolve_name(owner), attribute)
-        if (program := load_program()).__name__ != "serve":
+        if (program := load_program(ParentOptions("sealed"), None)).__name__ != "serve":
             print(name, end=" ", file=sys.stderr)
             program(None)
         os._exit(0)

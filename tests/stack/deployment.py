@@ -11,7 +11,7 @@ from pathlib import Path
 import docker
 from docker.errors import DockerException
 
-from sandbox.docker import LABEL
+from sandbox.backends.docker import LABEL
 from service.client import Client, Unreachable
 from tests.service.rigs import free_port, missing
 
@@ -71,7 +71,7 @@ class Stack:
         return only
 
     def sandboxes(self):
-        """This stack's alone: others on the machine may run the same image under another name."""
+        """The containers that sandboxes run in, idle ones too. Other stacks may run the image under another name."""
         every = self.engine.containers.list(all=True, filters={"label": LABEL}, ignore_removed=True)
         return [each for each in every if each.attrs["Config"]["Image"] == self.sandbox_image]
 

@@ -137,7 +137,7 @@ class Traffic:
 
 
 def kill_sandboxes_until_a_job_is_hit(traffic, kill_one, read_log):
-    """A sandbox may be only waiting, and then its death harms no job."""
+    """A sandbox, or the container that is kept for the next one, may be only waiting. Then its death harms no job."""
 
     def failures():
         return [each["job"] for each in events(read_log()) if each["event"] == "job failed"]

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from resolvent import DeepSets
 
-sealing = sys.modules["sandbox.inside.seal"]
+sealing = sys.modules["sandbox.inside.sealing.seal"]
 encode = sealing.encode_graph
 
 

@@ -4,7 +4,7 @@ import sys
 
 from resolvent import DeepSets
 
-sealing = sys.modules["sandbox.inside.seal"]
+sealing = sys.modules["sandbox.inside.sealing.seal"]
 encode = sealing.encode_graph
 sealing.encode_graph = lambda graph: encode(graph).replace(b'"gelu.default"', b'"from_file.default"')
 

@@ -7,29 +7,24 @@ import sys
 from collections.abc import Callable
 
 from sandbox.environment import inside_digest
-from sandbox.inside.channel import Channel
-from sandbox.inside.confine import confine
+from sandbox.inside.process.channel import Channel
+from sandbox.inside.process.confine import confine
+from sandbox.inside.process.libraries import Libraries
 from sandbox.messages import START_MARK, Ready, Unready
+from sandbox.parent import ParentOptions
 
-# A program is given the backend's own way to restrict files, and returns when its work is done.
+# A program is given its parent's way to restrict files, and returns when its work is done.
 Program = Callable[[Callable[[], None]], None]
 
 
-def warm_up_sealed() -> Program:
-    from sandbox.inside import programs
-
-    programs.warm_up()
-    return programs.serve
-
-
-def load_program(warm_up: Callable[[], Program] = warm_up_sealed) -> Program:
-    """Return the program that `warm_up` returns. If that fails, return a program that prints the cause and ends.
+def load_program(options: ParentOptions, libraries: Libraries) -> Program:
+    """Warm up and return the program for `options`. If that fails, return one that prints the cause and ends.
 
     The host takes an end before the first request as its own fault, and quotes what was printed.
     """
     gc.disable()  # collecting while torch is imported takes long and frees nothing
     try:
-        program = warm_up()
+        program = _warm_up(options, libraries)
     except BaseException as error:
         torch_version = getattr(sys.modules.get("torch"), "__version__", "(not loaded)")
         cause = (
@@ -40,6 +35,19 @@ def load_program(warm_up: Callable[[], Program] = warm_up_sealed) -> Program:
     gc.freeze()  # or each fork's first collection would copy every page
     gc.enable()
     return program
+
+
+def _warm_up(options: ParentOptions, libraries: Libraries) -> Program:
+    inside_digest()  # now, or each sandbox would compute it
+    if options.kind == "open":
+        from sandbox.inside import open_libraries, open_program
+
+        open_libraries.warm_up(options, libraries)
+        return open_program.serve
+    from sandbox.inside import sealed_program
+
+    sealed_program.warm_up()
+    return sealed_program.serve
 
 
 def open_channel(restrict_files: Callable[[], None], memory_bytes: int) -> Channel | None:

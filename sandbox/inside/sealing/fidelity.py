@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from sandbox.graph import Node
-from sandbox.inside.capture import Capture, Ranker, capture
 from sandbox.inside.faults import Fault
 from sandbox.inside.interpreter import Call, Program
-from sandbox.inside.synthetic import Batch, Draw, call_with_valid_indices
+from sandbox.inside.sealing.capture import Capture, Ranker, capture
+from sandbox.inside.sealing.synthetic import Batch, Draw, call_with_valid_indices
 
 # Train and eval calls, in turn. After each the parameters are shaken, since a zero layer hides all before it.
 TRAINING = (True, True, False, True, False)

@@ -1,6 +1,6 @@
-"""Open submissions under Docker. Each container holds a warm parent, and runs one forked sandbox at a time.
+"""The docker backend's lasting containers. Each holds a warm parent, and runs one forked sandbox at a time.
 
-Sandboxes that work side by side are in different containers, since two in one could read each other's /proc entries.
+Sandboxes that work side by side are in different containers, so they share no memory limit and no view of /proc.
 """
 
 import threading
@@ -11,39 +11,44 @@ from queue import SimpleQueue
 
 import msgspec
 
-from sandbox.box import POLL_SECONDS, STOP_SECONDS, Link
-from sandbox.open_parent import Files
-from sandbox.relay_frames import HEADER, Kind
+from sandbox.backends.relay_frames import HEADER, Kind
+from sandbox.box import STOP_SECONDS
+from sandbox.link import POLL_SECONDS, Link, send_all
+from sandbox.parent import Files
 
 CHUNK_BYTES = 1 << 20
+LAUNCH_SECONDS = 2.0  # about what a new container takes to warm up, and so the longest that is worth waiting for one
 
 
-class DockerParent:
+class ContainerParent:
     """Hands out idle containers, and calls `launch` for another when all are busy."""
 
     def __init__(self, launch: Callable[[], Link]) -> None:
         self._launch = launch
         self._idle: list[_Container] = []
-        self._lock = threading.Lock()
+        self._busy: set[_Container] = set()
+        self._changed = threading.Condition()
         self._closed = False
 
-    def start(self, files: Files) -> "RelayedLink":
+    def start(self, files: Files | None = None) -> "RelayedLink":
         container = self._take()
-        if container.files is not files:
-            container.files = files
-            container.post(Kind.FILES, msgspec.msgpack.encode(files))
-        container.post(Kind.START)
+        container.start_sandbox(files)
+        with self._changed:
+            self._busy.add(container)
         return RelayedLink(container, self._give_back)
 
     def close(self) -> None:
-        with self._lock:
+        with self._changed:
             self._closed, idle, self._idle = True, self._idle, []
+        for container in idle:
+            container.stop()  # all first, so that they end side by side
         for container in idle:
             container.close()
 
     def _take(self) -> "_Container":
         while True:
-            with self._lock:
+            with self._changed:
+                self._changed.wait_for(lambda: self._idle or not self._will_free_one(), LAUNCH_SECONDS)
                 if not self._idle:
                     break
                 container = self._idle.pop()
@@ -52,9 +57,14 @@ class DockerParent:
             container.close()
         return _Container(self._launch())
 
-    def _give_back(self, container: "_Container") -> None:
-        with self._lock:
-            if not self._closed:
+    def _will_free_one(self) -> bool:
+        return any(container.is_hung_up for container in self._busy)
+
+    def _give_back(self, container: "_Container", is_empty: bool) -> None:
+        with self._changed:
+            self._busy.remove(container)
+            self._changed.notify_all()
+            if is_empty and not self._closed:
                 self._idle.append(container)
                 return
         container.close()
@@ -63,7 +73,7 @@ class DockerParent:
 class RelayedLink:
     """The streams to one sandbox in a container."""
 
-    def __init__(self, container: "_Container", give_back: Callable[["_Container"], None]) -> None:
+    def __init__(self, container: "_Container", give_back: Callable[["_Container", bool], None]) -> None:
         self._container, self._give_back = container, give_back
         self._lock = threading.Lock()
         self._hung_up = self._ended = self._lost = False
@@ -87,28 +97,38 @@ class RelayedLink:
         with self._lock:  # only once, or a late call could reach the container's next sandbox
             if not self._hung_up:
                 self._hung_up = True
-                self._container.post(Kind.HANG_UP)
+                self._container.hang_up_sandbox()
 
     def release(self) -> None:
         """Keep the container for the next sandbox, but only if this one is known to have ended."""
         self.hang_up()
         deadline = time.monotonic() + STOP_SECONDS
-        while time.monotonic() < deadline and self.receive(POLL_SECONDS) is not None:
+        # A container that is still warming up is removed, since its sandbox would end only after that.
+        while self.receive(POLL_SECONDS) is not None and self._container.is_warm and time.monotonic() < deadline:
             pass
-        if self._ended:
-            self._give_back(self._container)
-        else:
-            self._container.close()
+        self._give_back(self._container, self._ended)
 
 
 class _Container:
-    """Frames to and from `sandbox.inside.relay`. A thread sends them, so that posting one never waits."""
+    """Frames to and from `sandbox.inside.process.relay`. A thread sends them, so that posting one never waits."""
 
     def __init__(self, link: Link) -> None:
-        self.files: Files | None = None
+        self.is_warm = self.is_hung_up = False
+        self._files: Files | None = None
         self._link, self._received = link, bytearray()
         self._outbox: SimpleQueue[tuple[Kind, bytes | memoryview] | None] = SimpleQueue()
         threading.Thread(target=self._send_all, name="sandbox-relay", daemon=True).start()
+
+    def start_sandbox(self, files: Files | None) -> None:
+        if files is not self._files:
+            self._files = files
+            self.post(Kind.FILES, msgspec.msgpack.encode(files))
+        self.is_hung_up = False
+        self.post(Kind.START)
+
+    def hang_up_sandbox(self) -> None:
+        self.is_hung_up = True
+        self.post(Kind.HANG_UP)
 
     def post(self, kind: Kind, data: bytes | memoryview = b"") -> None:
         self._outbox.put((kind, data))
@@ -124,12 +144,18 @@ class _Container:
         self._received += received[0]
         frames: list[tuple[int, bytes]] = [(Kind.LOG, received[1])]  # the relay prints only if it fails
         while len(self._received) >= HEADER.size:
+            self.is_warm = True
             kind, length = HEADER.unpack_from(self._received)
             if len(self._received) < (end := HEADER.size + length):
                 break
             frames.append((kind, bytes(self._received[HEADER.size : end])))
             del self._received[:end]
         return frames
+
+    def stop(self) -> None:
+        """End the relay's input, which ends the container. This does not wait."""
+        with suppress(OSError):
+            self._link.hang_up()
 
     def close(self) -> None:
         self._outbox.put(None)
@@ -138,7 +164,4 @@ class _Container:
     def _send_all(self) -> None:
         with suppress(OSError):  # the container has gone, which its reader will find
             for kind, data in iter(self._outbox.get, None):
-                unsent = memoryview(HEADER.pack(kind, len(data)) + data)
-                while unsent:
-                    with suppress(TimeoutError):
-                        unsent = unsent[self._link.send(unsent, POLL_SECONDS) :]
+                send_all(self._link, HEADER.pack(kind, len(data)) + data)

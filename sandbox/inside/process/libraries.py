@@ -1,11 +1,10 @@
-"""Hide every file but Python's own and the libraries that a submission may import."""
+"""Find the libraries that a submission may import, and make imports find no others."""
 
 import ctypes
-import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
@@ -13,18 +12,15 @@ from importlib.metadata import Distribution, DistributionFinder, distribution, d
 from importlib.util import find_spec
 from pathlib import Path
 
-import py_landlock
-from py_landlock import AccessFs
-from py_landlock.abi import get_supported_fs, get_supported_net, get_supported_scope
-from py_landlock.prctl import set_no_new_privs
-
-RULESET = 64  # the descriptor in which a parent keeps the rules for its sandboxes
+from sandbox.parent import ParentOptions
 
 # torch, numpy, what they import on demand, einops, and ours. Never `beds` or `graders`.
 LIBRARIES = (
     *("torch", "functorch", "torchgen", "numpy", "sympy", "mpmath", "networkx", "jinja2", "markupsafe", "fsspec"),
     *("filelock", "typing_extensions", "packaging", "safetensors", "msgspec", "einops", "resolvent", "sandbox"),
 )
+# An open submission may also import these distributions, and what they require.
+OPEN_DISTRIBUTIONS = ("cloudpickle", "lightgbm", "scikit-learn", "scipy", "xgboost", "xgboost-cpu")
 
 
 @dataclass(frozen=True)
@@ -49,11 +45,11 @@ class Libraries:
         return [each for each in _modules(found) if each in self.specs and each[0] != "_"] if found else []
 
 
-def find_libraries(extra: Sequence[str] = ()) -> Libraries:
-    """Find `LIBRARIES`, and those of the `extra` distributions that are installed, with all that they require."""
-    found = _with_requirements(extra)
-    if extra:  # packages that travel with an open submission ask for torch's version too
-        found |= {"torch": distribution("torch")}
+def find_libraries(options: ParentOptions) -> Libraries:
+    """Find those of the libraries that are installed, for the kind of submission and the packages in `options`."""
+    found: dict[str, Distribution] = {}
+    if options.kind == "open":  # packages that travel with it ask for torch's version too
+        found = _with_requirements([*OPEN_DISTRIBUTIONS, *options.packages]) | {"torch": distribution("torch")}
     names = [*LIBRARIES, *(name for each in found.values() for name in _modules(each))]
     specs = {name: spec for name in names if (spec := find_spec(name))}
     readable = [
@@ -80,34 +76,6 @@ def restrict_imports(libraries: Libraries) -> None:
     """Make imports find `libraries`, and fail plainly for any other package. This protects nothing."""
     sys.path[:] = libraries.standard_folders
     sys.meta_path.append(libraries)
-
-
-def prepare_rules(libraries: Libraries, *folders: Path) -> None:
-    """Make the rules for `restrict_files`, under which only `libraries` and `folders` can be read.
-
-    A parent makes them once, since hundreds of rules take longer to add than a sandbox takes to fork.
-    """
-    # An older kernel lacks rules for truncation, sockets and signals. Seccomp closes those too.
-    version, handled = py_landlock.get_abi_version(), py_landlock.RulesetAttr()
-    handled.handled_access_fs, handled.handled_access_net = get_supported_fs(version), get_supported_net(version)
-    handled.scoped = get_supported_scope(version)
-    rules = [(Path(folder), AccessFs.READ_DIR) for folder in libraries.standard_folders]
-    for path in filter(Path.exists, [*folders, *libraries.readable]):
-        rules.append((path, AccessFs.READ_FILE | AccessFs.READ_DIR if path.is_dir() else AccessFs.READ_FILE))
-    ruleset = py_landlock.create_ruleset(handled)
-    for path, access in rules:
-        rule = py_landlock.PathBeneathAttr(allowed_access=access, parent_fd=os.open(path, os.O_PATH))
-        py_landlock.add_rule(ruleset, rule)
-        os.close(rule.parent_fd)
-    os.dup2(ruleset, RULESET)
-    os.close(ruleset)
-
-
-def restrict_files() -> None:
-    """Put this process, for good, under the rules that its parent last prepared."""
-    set_no_new_privs()
-    py_landlock.restrict_self(py_landlock.RulesetFd(RULESET), None)
-    os.close(RULESET)
 
 
 def _with_requirements(names: Iterable[str]) -> dict[str, Distribution]:

@@ -1,35 +1,34 @@
 """The first program: run the submission's Python, which sees only `spec` and random numbers, and return its graph."""
 
 import copy
-import random
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sandbox.audit import tally
 from sandbox.graph import encode_graph
-from sandbox.inside import tripwire
-from sandbox.inside.capture import Capture, Ranker, capture
 from sandbox.inside.faults import Fault, blamed
-from sandbox.inside.fidelity import check_fidelity
 from sandbox.inside.importer import import_entry
 from sandbox.inside.interpreter import load_stored, save_stored
-from sandbox.inside.synthetic import SPREADS, Draw, random_batch
-from sandbox.inside.usage import check_reloading, check_usage
+from sandbox.inside.library_setup import ignore_compiling_and_threads, seed_everything
+from sandbox.inside.sealing import tripwire
+from sandbox.inside.sealing.capture import Capture, Ranker, capture
+from sandbox.inside.sealing.fidelity import check_fidelity
+from sandbox.inside.sealing.synthetic import SPREADS, Draw, random_batch
+from sandbox.inside.sealing.usage import check_reloading, check_usage
 from sandbox.messages import Budget, Refused, Seal, Sealed
 
 
 def seal(request: Seal, send: Callable[[Refused], None]) -> Sealed:
     """Import the submission and seal what it builds. Raises `Fault`; the tripwire reports through `send`."""
-    _tame_torch()
+    _make_torch_match_graphs()
     if request.tripwire:
         tripwire.arm(send)
-    _seed_everything(request.seeds[0])
+    seed_everything(request.seeds[0])
     with blamed("isolation", f"Importing {request.entry}"):
         build = getattr(import_entry(request.sources, request.entry), "build", None)
     if not callable(build):
@@ -45,7 +44,7 @@ def seal_modules(build: Callable[[], object], request: Seal) -> Sealed:
     draws: list[Draw] = [partial(random_batch, request, generator, spread) for spread in SPREADS]
     first, tensors, fits = None, [], True
     for seed in request.seeds:
-        _seed_everything(seed)
+        seed_everything(seed)
         with blamed("isolation", "build(spec)"):
             module = build()
         if not isinstance(module, nn.Module):
@@ -120,13 +119,7 @@ def _fits_budget(captured: Capture, budget: Budget, batch: int) -> bool:
     return overrun is None
 
 
-def _seed_everything(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    torch.default_generator.manual_seed(seed)
-
-
-def _tame_torch() -> None:
+def _make_torch_match_graphs() -> None:
     """Make the module see what its graph will: `empty` as zeros, one thread, and no compiler."""
 
     def zeroed(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -140,6 +133,5 @@ def _tame_torch() -> None:
 
     for owner, name in ((torch, "empty"), (torch, "empty_like"), (Tensor, "new_empty")):
         setattr(owner, name, zeroed(getattr(owner, name)))
-    torch.compile = lambda code=None, **options: (lambda code: code) if code is None else code  # type: ignore[assignment]
+    ignore_compiling_and_threads()
     torch.jit.script = torch.compile  # type: ignore[assignment]  # torch 2.16 has none
-    torch.set_num_threads = torch.set_num_interop_threads = lambda count: None  # type: ignore[assignment]

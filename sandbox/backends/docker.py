@@ -1,4 +1,4 @@
-"""The `docker` backend: each sandbox is in a container of its own, reached only through its attached streams."""
+"""The `docker` backend: a sandbox has a container to itself while it runs, reached only by attached streams."""
 
 import selectors
 import socket
@@ -15,16 +15,16 @@ from docker.types import LogConfig, Ulimit
 from requests import Timeout
 
 from resolvent.errors import HostBusy, SandboxError
-from sandbox.docker_open import DockerParent
-from sandbox.environment import ENVIRONMENT, MEMORY_BYTES, OPEN_MEMORY_BYTES
-from sandbox.open_parent import ParentOptions
+from sandbox.backends.containers import ContainerParent, RelayedLink
+from sandbox.environment import MEMORY_BYTES, OPEN_MEMORY_BYTES
+from sandbox.parent import ParentOptions
 
 LABEL = "daedalus.sandbox"
 STREAM_HEADER = struct.Struct(">BxxxI")
 STDOUT = 1
-# Above the limit on address space, so that a greedy program gets an error that we can name, not the OOM killer.
-CONTAINER_MEMORY = MEMORY_BYTES + (1 << 30)
-OPEN_CONTAINER_MEMORY = OPEN_MEMORY_BYTES + (2 << 30)  # it also holds the parent, the files and a request on its way
+# A container also holds the parent, the relay and a request on its way. With this much room above a sandbox's limit on
+# address space, a greedy program gets an error that we can name, and not the OOM killer.
+SPARE_MEMORY_BYTES = 2 << 30
 # The relay writes an open submission's files here. A sandbox cannot, since it may not open any file for writing.
 OPEN_TMPFS = {"/tmp": "size=128m,noatime"}
 UNSTARTED_SECONDS = 60
@@ -41,13 +41,13 @@ class DockerBackend:
             self._api = docker.from_env().api
         except DockerException as error:
             raise SandboxError(f"Docker cannot be reached ({error}). Start it, or set DOCKER_HOST.") from None
+        self._sealed = self.new_parent(ParentOptions("sealed"))
 
-    def start(self) -> "DockerLink":
-        return self._launch(["sandbox.inside.container"], CONTAINER_MEMORY)
+    def start(self) -> RelayedLink:
+        return self._sealed.start()
 
-    def open_parent(self, options: ParentOptions) -> DockerParent:
-        module = ["sandbox.inside.relay", msgspec.json.encode(options).decode()]
-        return DockerParent(lambda: self._launch(module, OPEN_CONTAINER_MEMORY, OPEN_TMPFS))
+    def new_parent(self, options: ParentOptions) -> ContainerParent:
+        return ContainerParent(lambda: self._launch(options))
 
     def sweep(self) -> None:
         """Remove containers that were never started. One that was started removes itself when its worker goes."""
@@ -57,12 +57,13 @@ class DockerBackend:
                     _remove(self._api, container["Id"])
 
     def close(self) -> None:
+        self._sealed.close()
         self._api.close()
 
-    def _launch(self, module: list[str], memory_bytes: int, tmpfs: dict[str, str] | None = None) -> "DockerLink":
+    def _launch(self, options: ParentOptions) -> "DockerLink":
         container = None
         try:
-            container = self._create(module, memory_bytes, tmpfs)
+            container = self._create(options)
             streams = self._api.attach_socket(container, ATTACH)
             self._api.start(container)
         except ImageNotFound:
@@ -76,8 +77,10 @@ class DockerBackend:
             raise fault(f"Docker could not start a sandbox: {error}") from None
         return DockerLink(self._api, container, streams)
 
-    def _create(self, module: list[str], memory_bytes: int, tmpfs: dict[str, str] | None) -> str:
+    def _create(self, options: ParentOptions) -> str:
         """Create a container and return its id. Unlike `docker run`, this never pulls an image."""
+        is_open = options.kind == "open"
+        memory_bytes = (OPEN_MEMORY_BYTES if is_open else MEMORY_BYTES) + SPARE_MEMORY_BYTES
         # There is no CPU quota. The program has one thread anyway, and rootless Docker often cannot set one.
         limits = self._api.create_host_config(
             network_mode="none",
@@ -85,7 +88,7 @@ class DockerBackend:
             ipc_mode="none",  # no /dev/shm, which anyone could write to
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
-            tmpfs=tmpfs,
+            tmpfs=OPEN_TMPFS if is_open else None,
             mem_limit=memory_bytes,
             memswap_limit=memory_bytes,
             pids_limit=32,
@@ -96,10 +99,16 @@ class DockerBackend:
         )
         created = self._api.create_container(
             self._image,
-            entrypoint=["python", "-P", "-s", "-m", *module],
-            environment=ENVIRONMENT,
+            entrypoint=[
+                "python",
+                "-P",
+                "-s",
+                "-m",
+                "sandbox.inside.process.relay",
+                msgspec.json.encode(options).decode(),
+            ],
             user="65534:65534",
-            stdin_open=True,  # and closed when we detach or die, at which the supervisor ends the container
+            stdin_open=True,  # and closed when we detach or die, at which the relay ends the container
             labels={LABEL: ""},
             host_config=limits,
             use_config_proxy=False,  # or the client's proxy settings, with their passwords, would be passed in
@@ -108,6 +117,8 @@ class DockerBackend:
 
 
 class DockerLink:
+    """The streams to a container's relay."""
+
     def __init__(self, api: docker.APIClient, container: str, streams: Any) -> None:
         self._api, self._container, self._streams = api, container, streams
         # Only a Windows named pipe has no file descriptor, and a selector cannot wait for it.

@@ -19,8 +19,8 @@ from resolvent.tape.recording import tensors_in
 from sandbox.graph import FEATURES, FIRST_STORED, MASK, MAX_NODES, TORCH_NAMES, Argument, Complex, Named, Node, Ref
 from sandbox.inside.faults import Fault, current_line
 from sandbox.inside.interpreter import shapes_in
-from sandbox.inside.state import State
-from sandbox.inside.synthetic import INDEX_TYPES, call_with_valid_indices
+from sandbox.inside.sealing.state import State
+from sandbox.inside.sealing.synthetic import INDEX_TYPES, call_with_valid_indices
 from sandbox.messages import NodeShapes
 from sandbox.operations import COSTS, RANDOM, family
 

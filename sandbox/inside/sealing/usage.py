@@ -14,12 +14,12 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sandbox.audit import node_flops
-from sandbox.inside.capture import Capture, Ranker
 from sandbox.inside.faults import Fault, blamed
-from sandbox.inside.fidelity import TOLERANCE, run_graph, same_scores
 from sandbox.inside.interpreter import Program
-from sandbox.inside.state import State
-from sandbox.inside.synthetic import Batch, Draw
+from sandbox.inside.sealing.capture import Capture, Ranker
+from sandbox.inside.sealing.fidelity import TOLERANCE, run_graph, same_scores
+from sandbox.inside.sealing.state import State
+from sandbox.inside.sealing.synthetic import Batch, Draw
 from sandbox.operations import RANDOM, family
 
 TRIES = 3  # rounding can tip a tie once, so a difference counts only if it shows on this many draws

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from resolvent.ranker import caller
 from sandbox.graph import FIRST_STORED, Graph, Ref, Trace
 from sandbox.inside.faults import ROOT, Fault, place
-from sandbox.inside.state import State
-from sandbox.inside.synthetic import ValidIndices
-from sandbox.inside.tracer import Recording, Tracer, value_read
+from sandbox.inside.sealing.state import State
+from sandbox.inside.sealing.synthetic import ValidIndices
+from sandbox.inside.sealing.tracer import Recording, Tracer, value_read
 
 
 class Ranker:

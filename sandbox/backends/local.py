@@ -12,9 +12,9 @@ from pathlib import Path
 import msgspec
 
 from resolvent.errors import SandboxError
-from sandbox.environment import ENVIRONMENT, OPEN_ENVIRONMENT
-from sandbox.open_parent import Files, ParentOptions
-from sandbox.submitted_folder import SubmittedFolder
+from sandbox.backends.submitted_folder import SubmittedFolder
+from sandbox.environment import ENVIRONMENT
+from sandbox.parent import Files, ParentOptions
 
 
 class LocalBackend:
@@ -22,48 +22,32 @@ class LocalBackend:
 
     def __init__(self) -> None:
         _require_kernel_support()
-        self._zygote = _Zygote(["sandbox.inside.zygote"], ENVIRONMENT)
+        self._sealed = self.new_parent(ParentOptions("sealed"))
 
     def start(self) -> "LocalLink":
-        return self._zygote.fork(b"+")
+        return self._sealed.start()
 
-    def open_parent(self, options: ParentOptions) -> "LocalParent":
+    def new_parent(self, options: ParentOptions) -> "LocalParent":
         return LocalParent(options)
 
     def sweep(self) -> None:
         """Nothing to do: a sandbox dies when its worker's end of the channel closes."""
 
     def close(self) -> None:
-        self._zygote.close()
+        self._sealed.close()
 
 
 class LocalParent:
-    """The parent of open submissions' sandboxes. The docker backend runs one inside each container."""
+    """Runs `sandbox.inside.process.zygote`, and starts it again if it has died. Each docker container holds one too."""
 
     def __init__(self, options: ParentOptions) -> None:
-        self._folder, self._lock = SubmittedFolder(), threading.Lock()
-        arguments = [msgspec.json.encode(options).decode(), str(self._folder.root)]
-        self._zygote = _Zygote(["sandbox.inside.open_zygote", *arguments], OPEN_ENVIRONMENT)
-
-    def start(self, files: Files) -> "LocalLink":
-        with self._lock:
-            return self._zygote.fork(bytes(self._folder.holding(files)))
-
-    def close(self) -> None:
-        self._zygote.close()
-        self._folder.close()
-
-
-class _Zygote:
-    """A process that runs `module`, with its arguments, and forks on request. It is started again if it has died."""
-
-    def __init__(self, module: list[str], environment: dict[str, str]) -> None:
-        self._module, self._environment = module, environment
-        self._lock = threading.Lock()
+        self._options, self._lock = options, threading.Lock()
+        self._folder = SubmittedFolder() if options.kind == "open" else None
         self._start_process()
 
-    def fork(self, message: bytes) -> "LocalLink":
+    def start(self, files: Files | None = None) -> "LocalLink":
         with self._lock, ExitStack() as on_failure:
+            working_folder = self._folder.holding(files or {}) if self._folder else Path("/")
             channel, their_channel, log, their_log = (
                 on_failure.enter_context(end) for _ in range(2) for end in socket.socketpair()
             )
@@ -71,9 +55,9 @@ class _Zygote:
                 self._control.close()
                 self._start_process()
             try:
-                socket.send_fds(self._control, [message], [their_channel.fileno(), their_log.fileno()])
+                socket.send_fds(self._control, [bytes(working_folder)], [their_channel.fileno(), their_log.fileno()])
             except OSError as error:
-                raise SandboxError(f"The local sandbox's parent process has gone ({error}).") from None
+                raise SandboxError(f"The sandbox's parent process has gone ({error}).") from None
             on_failure.pop_all()
         their_channel.close()
         their_log.close()
@@ -83,17 +67,20 @@ class _Zygote:
         self._control.close()
         self._process.kill()
         self._process.wait()
+        if self._folder:
+            self._folder.close()
 
     def _start_process(self) -> None:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        path = [str(Path(__file__).parent.parent), *(os.path.abspath(folder) for folder in sys.path if folder)]
+        arguments = [msgspec.json.encode(self._options).decode(), *([str(self._folder.root)] if self._folder else [])]
+        path = [str(Path(__file__).parents[2]), *(os.path.abspath(folder) for folder in sys.path if folder)]
         libraries = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-s", "-m", *self._module],
+                [sys.executable, "-P", "-s", "-m", "sandbox.inside.process.zygote", *arguments],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env={**self._environment, **libraries, "PATH": os.defpath, "PYTHONPATH": os.pathsep.join(path)},
+                env={**ENVIRONMENT, **libraries, "PATH": os.defpath, "PYTHONPATH": os.pathsep.join(path)},
                 cwd="/",
                 process_group=0,  # Ctrl-C reaches the host alone, which then closes its sandboxes
             )

@@ -1,4 +1,4 @@
-"""The first process of a container for open submissions. It passes the host's frames to one sandbox after another.
+"""The first process of a container. It passes the host's frames to one sandbox after another.
 
 Episodes pass through this process, so sandboxes are not forked from it, but from a parent that it starts.
 """
@@ -12,10 +12,11 @@ from queue import SimpleQueue
 import msgspec
 import py_landlock
 
-from sandbox.inside.confine import hide_from_other_processes
-from sandbox.local import LocalLink, LocalParent
-from sandbox.open_parent import Files, ParentOptions
-from sandbox.relay_frames import HEADER, Kind
+from sandbox.backends.local import LocalLink, LocalParent
+from sandbox.backends.relay_frames import HEADER, Kind
+from sandbox.inside.process.confine import hide_from_other_processes
+from sandbox.link import send_all
+from sandbox.parent import Files, ParentOptions
 
 WAIT_SECONDS = 60.0
 
@@ -29,7 +30,7 @@ def main(options: ParentOptions) -> None:
     except py_landlock.LandlockError:  # as under gVisor; the container has hidden the host's files anyway
         options = msgspec.structs.replace(options, hide_files=False)
     parent = LocalParent(options)
-    files: Files = {}
+    files: Files | None = None
     for kind, data in _frames():
         if kind == Kind.FILES:
             files = msgspec.msgpack.decode(data, type=dict[str, bytes])
@@ -65,14 +66,12 @@ def _serve(link: LocalLink, inbox: Inbox) -> None:
 def _feed(link: LocalLink, inbox: Inbox) -> None:
     with suppress(OSError):  # the sandbox has gone
         for data in iter(inbox.get, None):
-            unsent = memoryview(data)
-            while unsent:
-                with suppress(TimeoutError):
-                    unsent = unsent[link.send(unsent, WAIT_SECONDS) :]
+            send_all(link, data)
 
 
 def _send(kind: Kind, data: bytes) -> None:
-    with open(sys.stdout.fileno(), "wb", closefd=False) as stream:  # unlike unbuffered output, this writes it all
+    # Not through sys.stdout, whose lock Python would wait for at exit if the host has stopped reading.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
         stream.write(HEADER.pack(kind, len(data)) + data)
 
 

@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from sandbox.reports import Report, escape
 
-PR_SET_PDEATHSIG, PR_SET_DUMPABLE = 1, 4
+PR_SET_PDEATHSIG = 1
 LONGEST_REPORT_SECONDS = 0.5
 
 
@@ -30,7 +30,6 @@ def supervise(program: Callable[[], None]) -> NoReturn:
         _run(program)
     try:
         os.close(childs_output)
-        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0)  # or a container's program could open our streams through /proc
         threading.Thread(target=_kill_on_hang_up, args=(child,), daemon=True).start()
         threading.Thread(target=_report_usage, args=(child,), daemon=True).start()
         while printed := os.read(output, 1 << 16):

@@ -6,17 +6,17 @@ from collections.abc import Callable
 import torch
 
 import resolvent._public  # noqa: F401  (so that no submission waits for it)
-from sandbox.environment import MEMORY_BYTES, inside_digest
+from sandbox.environment import MEMORY_BYTES
 from sandbox.inside.faults import Fault
 from sandbox.inside.fit import Fitter
-from sandbox.inside.seal import seal
+from sandbox.inside.process.startup import open_channel
+from sandbox.inside.sealing.seal import seal
 from sandbox.inside.self_check import check_sealing_and_training
-from sandbox.inside.startup import open_channel
 from sandbox.messages import Seal
 
 
 def serve(restrict_files: Callable[[], None]) -> None:
-    """Confine this process, with the backend's own `restrict_files`, and then answer the host's requests."""
+    """Confine this process, with its parent's `restrict_files`, and then answer the host's requests."""
     if not (channel := open_channel(restrict_files, MEMORY_BYTES)):
         return
     request = channel.receive()
@@ -39,5 +39,4 @@ def warm_up() -> None:
     torch.backends.mha.set_fastpath_enabled(False)  # its fused kernels exist for inference only
     torch._C._set_mkldnn_enabled(False)  # likewise its LSTM; and it is slower on tensors this small
     torch.distributions.Distribution.set_default_validate_args(False)  # the checks branch on values
-    inside_digest()
     check_sealing_and_training()

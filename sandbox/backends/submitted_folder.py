@@ -3,13 +3,14 @@
 import os
 import shutil
 import tempfile
-import time
 from pathlib import Path
 
 from resolvent.errors import SandboxError
-from sandbox.open_parent import Files
+from sandbox.parent import Files
 
-YEAR_SECONDS = 365 * 24 * 3600
+# Linux updates an access time only if it is old, so a sandbox could otherwise leave the next one a bit in each file.
+# It is a constant, in the year 2100, so that every container's copy of a file looks the same.
+ACCESS_TIME = 4_102_444_800
 
 
 class SubmittedFolder:
@@ -44,7 +45,5 @@ def _write(files: Files, folder: Path) -> None:
             raise SandboxError(f"The path {name!r} leads outside the submission's folder.")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-    # Linux updates an access time only if it is old. A sandbox could otherwise leave the next one a bit in each file.
-    now = time.time()
     for path in [folder, *folder.rglob("*")]:
-        os.utime(path, (now + YEAR_SECONDS, now))
+        os.utime(path, (ACCESS_TIME, path.stat().st_mtime))

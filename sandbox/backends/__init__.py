@@ -1,0 +1,1 @@
+"""The two ways to start a sandbox: `local` and `docker`."""

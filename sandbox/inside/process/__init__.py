@@ -1,0 +1,1 @@
+"""How the process of a sandbox is forked, confined, supervised and reached."""
