@@ -181,7 +181,7 @@ def test_a_missing_image_is_our_fault(open_sandbox, settings):
 
 def test_the_doctor_finds_the_sandbox_sound(settings):
     checks = examine(settings)
-    assert len(checks) == 8
+    assert len(checks) == 9
     assert all(check.ok for check in checks), checks
 
 
