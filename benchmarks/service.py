@@ -6,22 +6,19 @@ DAEDALUS_SANDBOX chooses the sandbox.
 """
 
 import argparse
-import json
 import random
-import shutil
 import signal
 import statistics
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 import httpx
 
 from benchmarks.harness import megabytes, print_table, seconds
-from benchmarks.serving import EXAMPLE, SPAWN, fill_store, running_service
+from benchmarks.serving import EXAMPLE, SPAWN, fill_store, running_service, variants
 from service import admin
 from service.client import Client, Unreachable
 from service.schemas import Submission
@@ -60,12 +57,9 @@ def main() -> None:
 
 
 def _keep_submitting(client: Client, folder: Path, finished: list[Submission]) -> None:
-    shutil.copytree(EXAMPLE, folder)
-    manifest = json.loads((folder / "manifest.json").read_text())
     with suppress(Unreachable, FileNotFoundError):  # the benchmark is over
-        for number in count():
-            (folder / "manifest.json").write_text(json.dumps(manifest | {"name": f"{folder.name}-{number}"}))
-            finished.append(client.wait(client.submit(folder).id, on_progress=lambda submission: None))
+        for variant in variants(folder):
+            finished.append(client.wait(client.submit(variant).id, on_progress=lambda submission: None))
 
 
 def _throughput(finished: list[Submission], processes: list[int], duration: float) -> list[tuple[str, str]]:

@@ -3,11 +3,13 @@
 import json
 import multiprocessing
 import random
+import shutil
 import socket
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from sqlalchemy import insert
@@ -52,6 +54,15 @@ def running_service(
                 raise SystemExit("The service did not start.")
             time.sleep(0.5)
         yield settings, url, [process.pid for process in processes]
+
+
+def variants(folder: Path) -> Iterator[Path]:
+    """Yield `folder`, holding the example under a new name each time, or the server would repeat its first verdict."""
+    shutil.copytree(EXAMPLE, folder)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    for number in count():
+        (folder / "manifest.json").write_text(json.dumps(manifest | {"name": f"{folder.name}-{number}"}))
+        yield folder
 
 
 def fill_store(settings: Settings, real: Submission, total: int, owners: list[str]) -> list[str]:
