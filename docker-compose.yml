@@ -5,6 +5,7 @@ x-build: &build
   args:
     MICROMAMBA_IMAGE: ${DAEDALUS_MICROMAMBA_IMAGE:-mambaorg/micromamba:2-debian12-slim}
     PACKAGES: ${DAEDALUS_SANDBOX_PACKAGES:-}
+    TASK_PACKAGES: ${DAEDALUS_TASK_PACKAGES:-}
 
 x-confined: &confined
   pull_policy: build # always from this checkout, as the worker refuses a sandbox image of another version

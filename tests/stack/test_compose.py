@@ -23,8 +23,8 @@ def curl(*arguments):
 
 
 def grade_with_curl(stack, example, folder):
-    archive = folder / f"{example}.tar.gz"
-    subprocess.run(["tar", "czf", archive, "-C", EXAMPLES, example], check=True)
+    source, archive = EXAMPLES / example, folder / "submission.tar.gz"
+    subprocess.run(["tar", "czf", archive, "-C", source.parent, source.name], check=True)
     receipt = curl("-F", f"file=@{archive}", f"localhost:{stack.port}/submit")
     url = f"localhost:{stack.port}/verdict/{receipt['id']}"
     eventually("the verdict", lambda: curl(f"{url}?wait=30")["state"] == "done", seconds=600)
@@ -46,6 +46,17 @@ def test_pointwise_is_rejected_at_floor_and_still_gets_its_score(stack, tmp_path
     verdict = grade_with_curl(stack, "pointwise", tmp_path)
     assert (verdict["outcome"], verdict["stopped_at"]) == ("rejected", "floor"), verdict["reason"]
     assert verdict["score"]["value"] == pytest.approx(verdict["score"]["floor"], abs=0.01)
+
+
+def test_an_open_submission_is_graded_in_the_docker_sandbox(stack, tmp_path):
+    verdict = grade_with_curl(stack, "open/xgboost_pairwise", tmp_path)
+    assert verdict["score"], verdict["reason"]
+    assert (verdict["kind"], verdict["provenance"]["sandbox"]) == ("open", "docker")
+
+
+def test_pusht_is_offered_and_the_worker_has_its_simulator(stack):
+    assert "pusht" in [bed["name"] for bed in curl(f"{stack.url}/beds")]
+    stack.compose("exec", "-T", "worker", "python", "-c", "import beds.pusht.task, beds.pusht.world")
 
 
 @pytest.mark.parametrize("service", ["api", "worker", "postgres", "redis"])
