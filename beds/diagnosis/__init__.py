@@ -1,5 +1,6 @@
 """Says from logged episodes whether re-ranking would help a planner, and how much of its model's error is shared."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -13,7 +14,6 @@ from beds.diagnosis.gains import Tried, try_corrections
 from beds.figures import Interval, Record
 from beds.intervals import estimate, mean_interval
 from beds.logs.baseline import baseline_notes, is_worse_than_chance
-from beds.logs.columns import Columns
 from beds.logs.dependence import find_groups
 from beds.logs.log import Label, Log, Outcome, varies
 from beds.logs.planner_log import PlannerLog
@@ -60,14 +60,14 @@ class Diagnosis(Record):
     notes: list[str] = Field(description="What was found about the log itself, such as dependence between episodes")
 
 
-def diagnose(source: Source, objective: Outcome | None = None, columns: Columns | None = None) -> Diagnosis:
+def diagnose(source: Source, objective: Outcome | None = None, **columns: str | Sequence[str]) -> Diagnosis:
     """Say whether re-ranking would beat the planner's own pick.
 
     Args:
         source: A log, or what `read_log` reads. It has `predicted` and `realised` [N, K, D] and `goal` [N, D]; or
             `features` [N, K, F] with `cost` or `success` [N, K]; or both.
         objective: The label to judge picks on, where the log has both `cost` and `success`.
-        columns: The array or column for each role, as `daedalus.read_log` takes them.
+        **columns: The array or column for each role, as `daedalus.read_log` takes them.
 
     Raises:
         BadLog: If an array is wrong, or the episodes depend on one another and form too few groups.

@@ -31,7 +31,7 @@ def recommend(log: Log, tried: list[Tried], at_stake: float, maybe_reward: bool)
         return (
             f"Re-rank. On held-out episodes, {CORRECTIONS[tried[0].name]} {improves} by {gain.value:.3g} "
             f"({gain.low:.3g} to {gain.high:.3g}), which is {gain.value / at_stake:.1%} of what {pick} loses to the "
-            "best candidate. A trained ranker may gain more: use `daedalus bed add`, and grade some."
+            "best candidate. A trained ranker may gain more: `daedalus fit` learns one from this log."
         )
     if maybe_reward:
         return (
@@ -44,7 +44,7 @@ def recommend(log: Log, tried: list[Tried], at_stake: float, maybe_reward: bool)
     *others, last = (CORRECTIONS[each.name] for each in tried)
     what = f"We tried {', '.join(others)} and {last}. On held-out episodes, none of them"
     more = "Another ranker" if log.features is not None else "Another ranker, or `features` beside the endpoints,"
-    beyond = f"{more} might still help: try it with `daedalus bed add`."
+    beyond = f"{more} might still help: try `daedalus fit`."
     if (hidden := max(each.gain.high for each in tried)) > WORTHWHILE * at_stake:
         return (
             f"{keep} for now. {what} surely {improves}. This log could hide a gain of {hidden:.3g}, and one "

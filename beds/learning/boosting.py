@@ -1,5 +1,6 @@
 """Fits boosted trees with LightGBM, and returns them as plain arrays. It needs no torch."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Self
@@ -10,14 +11,23 @@ from numpy.typing import NDArray
 from beds.bed import Floats
 from beds.logs.baseline import without_penalties
 from beds.logs.log import centred
+from beds.ordering import ranks
 from resolvent.errors import SetupError
 from resolvent.trees import DEPTH, SPLITS, Trees, with_set_features
 
 QUIET = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "feature_pre_filter": False, "verbosity": -1}
-TREES = {"learning_rate": 0.08, "num_leaves": 24, "max_depth": DEPTH, "max_bin": 63, "use_missing": False}
+TREES = {"max_depth": DEPTH, "use_missing": False, "bagging_fraction": 0.7, "bagging_freq": 1}
+FEWEST_BINS, MOST_BINS = 63, 255  # of a feature. More place a jump in the outcome more exactly, and take longer
+ROWS_A_BIN, ALL_BINS, BINNED_ROWS = 64, 16_384, 10_000
 ROUNDS, PATIENCE = 600, 25
 OUTLIER = 5  # times the 90th percentile: larger targets are clipped for fitting, though never for judging
 GRADES = 5  # of relevance, for LambdaMART
+LARGE, SMALL = {"num_leaves": 24, "learning_rate": 0.08}, {"num_leaves": 8, "learning_rate": 0.15}
+KINDS: dict[str, dict[str, Any]] = {  # those that name no objective fit the squared error within episodes
+    "trees": LARGE | {"lambda_l2": 10},
+    "small trees": SMALL | {"lambda_l2": 10},
+    "lambdamart": LARGE | {"objective": "lambdarank", "eval_at": [10], "label_gain": list(range(GRADES))},
+}
 MOST_CANDIDATES, FEWEST_CANDIDATES, MOST_NUMBERS = 512, 64, 30_000_000  # of a sample that is fitted to
 
 Flags = NDArray[np.bool_]
@@ -65,35 +75,35 @@ def random_candidates(mask: Flags, count: int, rng: np.random.Generator) -> tupl
     return np.arange(len(mask))[:, None], (rng.random(mask.shape) - mask).argsort(1)[:, :count]
 
 
-def boost(x: Floats, values: Floats, mask: Flags, held: Flags, kind: str = "trees", seed: int = 0) -> Trees:
-    """Fit trees to the features `x` [N, K, F] of a bed. The episodes `held` [N] only say when to stop.
+def boost(
+    x: Floats, values: Floats, mask: Flags, held: Flags, kinds: Sequence[str], seed: int = 0, sees_set: bool = False
+) -> Iterator[tuple[str, Trees]]:
+    """Yield trees of each of `kinds`, which are keys of `KINDS`, fitted to the features `x` [N, K, F] of a bed.
 
-    `kind` is "trees", "set trees", which also see each feature against its set's mean, or "lambdamart".
+    The episodes `held` [N] only say when to stop. The features are binned once for all the kinds. With `sees_set`,
+    the trees also see each feature against its set's mean.
     """
+    shown = with_set_features(x, mask) if sees_set else x
     lightgbm, sides = import_lightgbm(), [mask & ~held[:, None], mask & held[:, None]]
-    shown = with_set_features(x, mask) if kind == "set trees" else x
-    settings: dict[str, Any] = TREES | QUIET | {"seed": seed}
-    options = settings | {"bagging_fraction": 0.7, "bagging_freq": 1}
-    options |= {"feature_fraction": float(np.clip(6 / shown.shape[2] ** 0.5, 0.15, 0.8))}
-    labels: list[np.ndarray | None] = [None, None]
-    slope, measure = 0.0, None
-    if kind == "lambdamart":
-        options |= {"objective": "lambdarank", "eval_at": [10], "label_gain": list(range(GRADES))}
-        labels = [_grades(values, mask)[side] for side in sides]
-    else:
-        base, target = centred(x[..., -2].astype(float), mask), targets(x, values, mask)
-        slope = float(np.vdot(base[~held], target[~held]) / (np.vdot(base[~held], base[~held]) or 1))
-        fitting, stopping = (WithinEpisodes.of((target - slope * base)[side], side.nonzero()[0]) for side in sides)
-        options |= {"objective": fitting.gradient, "metric": "None", "lambda_l2": 10}
-        measure = stopping.value
-    training = lightgbm.Dataset(shown[sides[0]], labels[0], group=mask[~held].sum(1), params=settings).construct()
-    trees = []
-    if any(training.feature_num_bin(column) for column in range(shown.shape[2])):  # else LightGBM refuses to start
-        validation = training.create_valid(shown[sides[1]], labels[1], group=mask[held].sum(1))
-        stop = lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=1e-4)
-        booster = lightgbm.train(options, training, ROUNDS, [validation], feval=measure, callbacks=[stop])
-        trees = [each["tree_structure"] for each in booster.dump_model()["tree_info"]]
-    return as_arrays(trees, slope)
+    bins = int(np.clip(min(sides[0].sum() // ROWS_A_BIN, ALL_BINS // shown.shape[2]), FEWEST_BINS, MOST_BINS))
+    settings = TREES | QUIET | {"seed": seed, "max_bin": bins, "bin_construct_sample_cnt": BINNED_ROWS}
+    grades = _grades(values, mask)
+    training = lightgbm.Dataset(shown[sides[0]], grades[sides[0]], group=mask[~held].sum(1), params=settings)
+    validation = training.construct().create_valid(shown[sides[1]], grades[sides[1]], group=mask[held].sum(1))
+    can_split = any(map(training.feature_num_bin, range(shown.shape[2])))  # else LightGBM refuses to start
+    settings |= {"feature_fraction": float(np.clip(6 / shown.shape[2] ** 0.5, 0.15, 0.8))}
+    for kind in kinds:
+        options, slope, measure, trees = settings | KINDS[kind], 0.0, None, []
+        if "objective" not in options:
+            base, target = centred(x[..., -2].astype(float), mask), targets(x, values, mask)
+            slope = float(np.vdot(base[~held], target[~held]) / (np.vdot(base[~held], base[~held]) or 1))
+            fitting, stopping = (WithinEpisodes.of((target - slope * base)[side], side.nonzero()[0]) for side in sides)
+            options, measure = options | {"objective": fitting.gradient, "metric": "None"}, stopping.value
+        if can_split:
+            stop = lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=1e-4)
+            booster = lightgbm.train(options, training, ROUNDS, [validation], feval=measure, callbacks=[stop])
+            trees = [each["tree_structure"] for each in booster.dump_model()["tree_info"]]
+        yield kind, as_arrays(trees, slope)
 
 
 def as_arrays(trees: list[dict[str, Any]], slope: float) -> Trees:
@@ -117,5 +127,4 @@ def _grades(values: Floats, mask: Flags) -> np.ndarray:
     """Grade each candidate by its place among its episode's, or by its label if there are only a few labels."""
     if len(levels := np.unique(values[mask])) <= GRADES:
         return np.searchsorted(levels, values).clip(max=GRADES - 1)
-    real = np.where(mask, values, np.nan)
-    return (real > np.nanquantile(real, 1 - 0.5 ** np.arange(1, GRADES), axis=1, keepdims=True)).sum(0)
+    return np.searchsorted(1 - 0.5 ** np.arange(1, GRADES), ranks(values, mask))

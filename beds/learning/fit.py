@@ -57,7 +57,7 @@ class _Sample:
 def fit(log: Any, *, seed: int = 0) -> FittedReranker:
     """Learn a reranker from every episode of `log`, which is usually `read_log(...).train`.
 
-    The base score, a line, three networks and three kinds of boosted trees are validated on groups that they did not
+    The base score, a line, three networks and four kinds of boosted trees are validated on groups that they did not
     see, and blended. The result's `shares` give the blend, and its `validation` says how each model did. The same
     `seed` gives the same reranker.
 
@@ -121,8 +121,10 @@ def _fit_models(
     judge = partial(worth, values=sample.values[held], mask=sample.mask[held])
     for kind in ("pointwise", "deepsets", "set-transformer" if sample.mask.shape[1] <= MOST_ATTENDED else "low-rank"):
         yield kind, fit_network(kind, data, line, held, judge, seed)
-    for kind in ("trees", "set trees", "lambdamart"):
-        yield kind, boost(sample.x, sample.values, sample.mask, held, kind, seed)
+    episodes = sample.x, sample.values, sample.mask, held
+    yield from boost(*episodes, ("trees", "small trees", "lambdamart"), seed)
+    for kind, trees in boost(*episodes, ("trees",), seed, sees_set=True):
+        yield f"set {kind}", trees
 
 
 def _validation(

@@ -19,5 +19,5 @@ def fit_reference(episodes: Episodes, held: Flags) -> Trees:
     x, values, mask = episodes.features[some], episodes.expected[some], mask[some]
     if (held := held[kept]).all() or not held.any():  # the sample missed one side
         held = np.arange(len(kept)) % 6 == 0
-    tried = (boost(x, values, mask, held, kind) for kind in ("trees", "lambdamart"))
+    tried = (trees for _, trees in boost(x, values, mask, held, ("trees", "lambdamart")))
     return max(tried, key=lambda trees: worth(trees(x[held], mask[held]), values[held], mask[held]))

@@ -37,21 +37,27 @@ def audit(log: Log, features: Floats, names: tuple[str, ...]) -> None:
     if len(rows) < KNOTS:  # any feature can fit so few episodes
         return
 
+    # A feature that all of an episode's candidates share cannot tell them apart.
+    first = features[np.arange(len(rows)), mask.argmax(1), None]
+    varied = np.flatnonzero(((features != first) & mask[..., None]).any((0, 1)))
+    columns = np.ascontiguousarray(np.moveaxis(features, 2, 0)[varied])  # [varied, N, K]
+    variance = np.square(centred(values, mask)).sum()
+
     def gives(scores: np.ndarray) -> bool:
         gain = picked(scores, values, mask) - floor
         return gain.mean() >= GIVES * (best - floor).mean() and estimate(gain).at_least(SURE) > 0
 
     def unexplained(guess: np.ndarray) -> float:
-        return np.square(centred(values - guess, mask)).sum() / np.square(centred(values, mask)).sum()
+        return np.square(centred(values - guess, mask)).sum() / variance
 
     little = (1 - GIVES) * min(unexplained(_curve(base, values, mask)), _misfit(base, values, mask))
-    if (column := _copied_from(features, values, mask, min(little, COPIED))) is not None:
+    if (column := _copied_from(columns, values, mask, min(little, COPIED))) is not None:
         raise VoidBed(
             "label_in_input",
-            f"The label is in the input: it is a linear function of the features, above all of `{names[column]}`. "
-            "Leave out whatever is known only after a candidate has been executed.",
+            "The label is in the input: it is a linear function of the features, above all of "
+            f"`{names[varied[column]]}`. Leave out whatever is known only after a candidate has been executed.",
         )
-    for name, feature in zip(names, np.moveaxis(features, 2, 0), strict=True):
+    for name, feature in zip((names[at] for at in varied), columns, strict=True):
         curve = _curve(feature, values, mask)
         if unexplained(curve) < little or any(gives(scores) for scores in (feature, -feature, curve)):
             raise VoidBed(
@@ -100,10 +106,13 @@ def _misfit(feature: Floats, values: Floats, mask: NDArray[np.bool_]) -> float:
     return 1 - (x @ y) ** 2 / ((x @ x) * (y @ y) or 1)
 
 
-def _copied_from(features: Floats, values: Floats, mask: NDArray[np.bool_], left: float) -> int | None:
-    """Return the feature that weighs most in a linear fit, if the fit leaves under `left` of the labels' variance."""
-    x, y = centred(features, mask)[mask].astype(float), centred(values, mask)[mask].astype(float)
-    x, y = x / np.linalg.norm(x, axis=0).clip(1e-100), y / np.linalg.norm(y)
+def _copied_from(columns: Floats, values: Floats, mask: NDArray[np.bool_], left: float) -> int | None:
+    """Return the column that weighs most in a linear fit, if the fit leaves under `left` of the labels' variance."""
+    if not len(columns):
+        return None
+    x, y = np.array([centred(each, mask)[mask] for each in columns], float).T, centred(values, mask)[mask].astype(float)
+    x /= np.sqrt(np.einsum("rc,rc->c", x, x)).clip(1e-100)
+    y /= np.linalg.norm(y)
     fitted, held = slice(len(y) * 3 // 4), slice(len(y) * 3 // 4, None)
     weights = np.linalg.lstsq(x[fitted].T @ x[fitted], y[fitted] @ x[fitted], rcond=1e-10)[0]
     is_copy = np.square(y[held] - x[held] @ weights).sum() < left * np.square(y[held]).sum()

@@ -5,7 +5,7 @@ import numpy as np
 from beds.bed import Floats
 from beds.logs.bed_file import feature_names
 from beds.logs.labels import BASE
-from beds.logs.log import Log, chunks
+from beds.logs.log import CHUNK_NUMBERS, Log
 
 
 def own_features(log: Log) -> Floats:
@@ -15,7 +15,9 @@ def own_features(log: Log) -> Floats:
     assert log.predicted is not None
     assert log.goal is not None
     offset, goal = log.predicted - log.goal[:, None], log.goal[:, None]
-    return np.concatenate([offset, np.broadcast_to(goal, offset.shape)], 2, dtype=np.float32) * log.mask[..., None]
+    features = np.concatenate([offset, np.broadcast_to(goal, offset.shape)], 2, dtype=np.float32)
+    features[~log.mask] = 0
+    return features
 
 
 def bed_feature_names(log: Log) -> tuple[str, ...]:
@@ -30,16 +32,16 @@ def bed_features(log: Log) -> Floats:
     """Return what a bed shows a ranker, [N, K, F + 2]: `own_features`, and then the base score and its rank."""
     import torch  # only here, so that a bed and a planner get their features from the same code
 
-    from resolvent.features import endpoint_features, with_base
+    from resolvent.features import with_base
 
-    given = log.predicted if log.features is None else log.features
-    assert given is not None
     features = np.empty((*log.mask.shape, len(bed_feature_names(log))), np.float32)
-    for rows in chunks(np.arange(len(given)), given):
-        part, mask = torch.from_numpy(given[rows]), torch.from_numpy(log.mask[rows])
-        base = torch.from_numpy(log.base_scores[rows])
-        if log.features is None and log.goal is not None:
-            part = endpoint_features(part, torch.from_numpy(log.goal[rows]), mask)
-            part, base = part[..., :-2], base if log.baseline == "base_scores" else part[..., -2]
-        features[rows] = with_base(part, base, mask).numpy()
+    step = max(1, CHUNK_NUMBERS // features[0].size)
+    for rows in (slice(start, start + step) for start in range(0, len(features), step)):
+        part = log.select(rows)
+        features[rows, :, : -len(BASE)] = own_features(part)
+        base, mask = torch.tensor(part.base_scores), torch.tensor(part.mask)
+        if part.features is None and part.baseline == "distance":  # rounded as `endpoint_features` rounds it
+            assert part.predicted is not None and part.goal is not None  # noqa: PT018
+            base = torch.from_numpy(part.predicted - part.goal[:, None]).norm(dim=-1)
+        features[rows, :, -len(BASE) :] = with_base(torch.empty(*mask.shape, 0), base, mask).numpy()
     return features

@@ -26,5 +26,5 @@ class Ranker(nn.Module):
 
 
 def build(spec: dict) -> nn.Module:
-    """`spec` holds "K", "F", "param_budget", "features" and "settings". The grader does the training."""
+    """`spec` holds "K", "F", "param_budget", "features", "settings" and "params". The grader does the training."""
     return Ranker(spec["F"])
