@@ -49,5 +49,8 @@ def picked(scores: np.ndarray, values: np.ndarray, mask: np.ndarray | None) -> n
 
     if mask is not None:
         scores, values = np.where(mask, scores, -np.inf), np.where(mask, values, 0)
-    best = scores == scores.max(-1, keepdims=True)
+    first = scores.argmax(-1)[..., None]  # `max` is slow along a short axis
+    best = scores == np.take_along_axis(scores, first, -1)
+    if values.ndim <= best.ndim and np.count_nonzero(best) == first.size:  # no ties, which is usual and far quicker
+        return np.take_along_axis(np.broadcast_to(values, best.shape), first, -1)[..., 0].astype(float)
     return (best * values).sum(-1, dtype=float) / best.sum(-1)

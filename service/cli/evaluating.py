@@ -7,7 +7,7 @@ from typer import Option
 
 from resolvent.errors import UsageError
 from service.cli.exits import CommandError, ExitStatus, exiting
-from service.cli.logs import ColumnOptions, LogFile, Objective, by_role
+from service.cli.logs import ColumnOptions, LogFile, Objective, by_role, import_lightgbm_alone
 from service.cli.options import AsJson, writable
 from service.cli.trials import PlotFile, TableFormat, draw_report, show_report
 
@@ -81,6 +81,7 @@ def fit(
         log = read_log(file, objective=objective, **by_role(column))
         for each in log.notes:
             note(each)
+        import_lightgbm_alone()
         reranker = fit(log.train, seed=seed)
         if save:
             with exiting(ExitStatus.ERROR, OSError):

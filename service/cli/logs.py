@@ -1,5 +1,6 @@
 """`diagnose`, and the options of every command that reads a planner's logged episodes."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -41,22 +42,41 @@ def by_role(options: list[str] | None) -> dict[str, list[str]]:
     return columns
 
 
+def import_lightgbm_alone() -> None:
+    """Import LightGBM without scikit-learn and pandas, which it loads if it can, and which take over a second.
+
+    Its classes for them then do not work in this process, so only a command may do this, and not the library.
+    """
+    from beds.learning.boosting import import_lightgbm
+
+    hidden = {} if "sklearn" in sys.modules else dict.fromkeys({"sklearn", "pandas"} - sys.modules.keys())
+    sys.modules.update(hidden)  # type: ignore[arg-type]  # None makes an import fail
+    try:
+        import_lightgbm()
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def diagnose(
     file: LogFile,
     objective: Objective = None,
     column: ColumnOptions = None,
     plot: Annotated[
-        Path | None, Option(dir_okay=False, callback=writable, help="Also draw it, in this png, svg or pdf file.")
+        Path | None, Option(dir_okay=False, callback=writable, help="Plot the errors and gains in this png, svg or pdf.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Say whether re-ranking would beat your planner's own pick, from its logged episodes."""
-    from beds import diagnosis
+    from beds.diagnosis import FEWEST_EPISODES, examine
+    from beds.logs.ragged import read_padded
     from resolvent.errors import UsageError
     from service.cli.terminal import note, show, show_json
 
     with exiting(ExitStatus.WRONG_CALL, UsageError):
-        found = diagnosis.diagnose(file, objective, by_role(column))
+        log = read_padded(file, FEWEST_EPISODES, objective, by_role(column))
+        import_lightgbm_alone()
+        found = examine(log)[0]
     if as_json:
         show_json(found.model_dump())
     else:

@@ -125,7 +125,7 @@ def test_columns_are_named_and_reported(arrays):
 
 def test_diagnose_takes_columns_or_a_log_that_has_been_read(arrays):
     table = frame(arrays).rename(columns={"relevance": "stars"})
-    found = diagnose(table, columns={"reward": "stars"})
+    found = diagnose(table, reward="stars")
     assert "`reward`: 'stars'" in found.notes[0]
     assert found == diagnose(read_log(table, reward="stars"))
 
