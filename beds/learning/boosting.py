@@ -20,7 +20,7 @@ TREES = {"max_depth": DEPTH, "use_missing": False, "bagging_fraction": 0.7, "bag
 FEWEST_BINS, MOST_BINS = 63, 255  # of a feature. More place a jump in the outcome more exactly, and take longer
 ROWS_A_BIN, ALL_BINS, BINNED_ROWS = 64, 16_384, 10_000
 ROUNDS, PATIENCE = 600, 25
-OUTLIER = 5  # times the 90th percentile: larger targets are clipped for fitting, though never for judging
+OUTLIER = 5  # times the 90th percentile: larger values are clipped for fitting, though never in a reported figure
 GRADES = 5  # of relevance, for LambdaMART
 LARGE, SMALL = {"num_leaves": 24, "learning_rate": 0.08}, {"num_leaves": 8, "learning_rate": 0.15}
 KINDS: dict[str, dict[str, Any]] = {  # those that name no objective fit the squared error within episodes
@@ -62,12 +62,26 @@ class WithinEpisodes:
 
 
 def targets(x: Floats, values: Floats, mask: Flags) -> Floats:
-    """Return `values` [N, K] less each episode's mean, with outliers clipped, and with a variance of 1."""
-    within = centred(without_penalties(values.astype(float), x[..., -2], mask), mask)
-    if not (sizes := np.abs(within[within != 0])).size:
-        return np.zeros_like(values)
-    within = centred((within / np.quantile(sizes, 0.9)).clip(-OUTLIER, OUTLIER), mask)
+    """Return what models are fitted to: `values` [N, K] within each episode, with no outliers and a variance of 1."""
+    within = _clipped(without_penalties(values.astype(float), x[..., -2], mask), mask)
     return (within / (within[mask].std() or 1)).astype(np.float32)
+
+
+def for_choosing(x: Floats, values: Floats, mask: Flags) -> np.ndarray:
+    """Return the values [N, K] on which to choose among models.
+
+    Outliers are clipped, or the model that happened to meet the fewest crashes would win. Penalties that the planner
+    always avoids keep their whole size, since a model that picks one is not merely unlucky.
+    """
+    tamed = without_penalties(values.astype(float), x[..., -2], mask)
+    return _clipped(tamed, mask) + values - tamed
+
+
+def _clipped(values: np.ndarray, mask: Flags) -> np.ndarray:
+    within = centred(values, mask)
+    sizes = np.abs(within[within != 0])
+    most = OUTLIER * np.quantile(sizes, 0.9) if sizes.size else 0
+    return centred(within.clip(-most, most), mask)
 
 
 def random_candidates(mask: Flags, count: int, rng: np.random.Generator) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

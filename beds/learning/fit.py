@@ -11,8 +11,16 @@ import torch
 from beds.bed import Floats
 from beds.fitting import one_thread
 from beds.learning.blending import choose_shares, spread, worth
-from beds.learning.boosting import FEWEST_CANDIDATES, MOST_CANDIDATES, MOST_NUMBERS, Flags, boost, random_candidates
-from beds.learning.networks import NetworkData, fit_line, fit_network
+from beds.learning.boosting import (
+    FEWEST_CANDIDATES,
+    MOST_CANDIDATES,
+    MOST_NUMBERS,
+    Flags,
+    boost,
+    for_choosing,
+    random_candidates,
+)
+from beds.learning.networks import Judge, NetworkData, fit_line, fit_network
 from beds.logs.features import bed_features
 from beds.logs.log import varies
 from beds.logs.planner_log import PlannerLog, as_log
@@ -84,10 +92,12 @@ def fit(log: Any, *, seed: int = 0) -> FittedReranker:
 
     models: dict[str, list[tuple[float, Model]]] = {}  # each fold's, with the weight that brings it to a common scale
     scores: dict[str, np.ndarray] = {}
+    judged = for_choosing(sample.x, sample.values, sample.mask)
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad(), one_thread():
         data = NetworkData.of(sample.x, sample.values, sample.mask)
         for held in (fold == each for each in range(folds)):
-            for name, model in _fit_models(sample, data, held, has_base, int(rng.integers(2**30))):
+            judge = partial(worth, values=judged[held], mask=sample.mask[held])
+            for name, model in _fit_models(sample, data, held, judge, has_base, int(rng.integers(2**30))):
                 x, mask = sample.x[held], sample.mask[held]
                 found = model(x, mask) if isinstance(model, Trees) else data.scores(model, held)
                 weight = 1 / spread(found, mask)
@@ -96,7 +106,7 @@ def fit(log: Any, *, seed: int = 0) -> FittedReranker:
 
     seen = fold < folds
     scores = {name: each[seen] for name, each in scores.items()}
-    shares = choose_shares(scores, sample.values[seen], sample.mask[seen])
+    shares = choose_shares(scores, judged[seen], sample.mask[seen])
     blend = [(share * weight, model) for name, share in shares.items() for weight, model in models[name]]
     scores["blend"] = np.sum([share * scores[name] for name, share in shares.items()], 0)
     return FittedReranker(
@@ -113,12 +123,11 @@ def fit(log: Any, *, seed: int = 0) -> FittedReranker:
 
 
 def _fit_models(
-    sample: _Sample, data: NetworkData, held: Flags, has_base: bool, seed: int
+    sample: _Sample, data: NetworkData, held: Flags, judge: Judge, has_base: bool, seed: int
 ) -> Iterator[tuple[str, Model]]:
     if has_base:
         yield "base score", replace(Trees.weighted_sum([]), slope=np.array([-1.0]))
     yield "linear", (line := fit_line(data, held))
-    judge = partial(worth, values=sample.values[held], mask=sample.mask[held])
     for kind in ("pointwise", "deepsets", "set-transformer" if sample.mask.shape[1] <= MOST_ATTENDED else "low-rank"):
         yield kind, fit_network(kind, data, line, held, judge, seed)
     episodes = sample.x, sample.values, sample.mask, held

@@ -15,6 +15,7 @@ from beds.logs.log import centred
 from resolvent.convergence import Schedule
 from resolvent.descent import Descent
 from resolvent.fitted import Network, scaled
+from resolvent.tape import Taped
 
 EPOCHS, FEWEST_STEPS, MOST_STEPS, BATCH_CANDIDATES = 30, 100, 1500, 512
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.1
@@ -85,6 +86,7 @@ def fit_network(kind: str, data: NetworkData, line: Network, held: Flags, judge:
         batch=batch,
         weight_decay=WEIGHT_DECAY,
         emphasis=EMPHASIS,
+        speed_up=lambda step: Taped(step, []),
     )
     descent.run(network, list(network.parameters()), Schedule(steps, LEARNING_RATE), seed, episodes, check)
     return max(checked, key=lambda each: each[:2])[2].eval()

@@ -4,7 +4,7 @@ import numpy as np
 
 from beds.bed import Episodes
 from beds.learning.blending import worth
-from beds.learning.boosting import MOST_CANDIDATES, MOST_NUMBERS, Flags, boost, random_candidates
+from beds.learning.boosting import MOST_CANDIDATES, MOST_NUMBERS, Flags, boost, for_choosing, random_candidates
 from resolvent.trees import Trees
 
 
@@ -20,4 +20,5 @@ def fit_reference(episodes: Episodes, held: Flags) -> Trees:
     if (held := held[kept]).all() or not held.any():  # the sample missed one side
         held = np.arange(len(kept)) % 6 == 0
     tried = (trees for _, trees in boost(x, values, mask, held, ("trees", "lambdamart")))
-    return max(tried, key=lambda trees: worth(trees(x[held], mask[held]), values[held], mask[held]))
+    judged = for_choosing(x, values, mask)[held]
+    return max(tried, key=lambda trees: worth(trees(x[held], mask[held]), judged, mask[held]))

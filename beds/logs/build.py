@@ -166,9 +166,7 @@ def _cost_emphasis(training: Episodes) -> float:
 
 
 def _notes(log: Log, training: Episodes, names: tuple[str, ...]) -> list[str]:
-    notes = list(log.notes)
-    if log.dropped:
-        notes.append(f"{log.dropped:,} episodes have fewer than two real candidates, and are left out.")
+    notes = [*log.notes, *log.dropped_notes]
     if alike := np.count_nonzero(~varies(log.values, log.mask)):
         notes.append(f"In {alike:,} episodes all the candidates turn out alike. They stay, and no pick gains on them.")
     sizes = np.sqrt(np.square(training.features[:256, :, :-1]).mean((0, 1)))

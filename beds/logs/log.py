@@ -50,6 +50,11 @@ class Log:
     def label(self) -> Label:
         return self.reward or self.objective
 
+    @property
+    def dropped_notes(self) -> list[str]:
+        note = f"Episodes with fewer than two real candidates are left out, and there are {self.dropped:,}."
+        return [note] if self.dropped else []
+
     def select(self, rows: NDArray[np.intp] | slice) -> "Log":
         """Return some of the episodes. A slice copies nothing."""
         arrays: dict[str, Any] = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}

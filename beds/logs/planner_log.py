@@ -188,8 +188,7 @@ def read_log(source: Source, *, objective: Outcome | None = None, **columns: str
     episodes = np.arange(len(whole.mask))
     blocks = tuple(Block.of(*part) for part in whole.uncut or [(episodes, whole)])
     group, notes = episodes if whole.group is None else whole.group, list(blocks[0].source.notes)
-    if whole.dropped:
-        notes.append(f"{whole.dropped:,} episodes have fewer than two real candidates, and are left out.")
+    notes += whole.dropped_notes
     split, why_not = None, f"The log has {len(group)} episodes, and at least {FEWEST_TO_SEARCH} are needed to split it."
     if len(group) >= FEWEST_TO_SEARCH:
         grouping = find_groups(whole)

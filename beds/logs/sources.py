@@ -31,7 +31,8 @@ def _read_roles(stored: Stored, columns: Columns) -> Arrays:
     if label is None and (stored.is_table or not roles.keys() & AXES.keys()):
         raise BadLog(
             f"There is no label among {listed(stored.sizes, 30)}. Say which is the `cost`, `reward`, `relevance` "
-            "or `success`, as in --column cost=NAME, or cost='NAME' in Python."
+            "or `success`, as in --column cost=NAME, or cost='NAME' in Python. In a CSV file, the columns' names must "
+            "be on the first line."
         )
     given = _read(stored, {role: names for role, names in roles.items() if role != "episode"})
     first = given[roles[label][0]] if label else None

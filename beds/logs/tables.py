@@ -84,7 +84,7 @@ def _numbers(table: Mapping[str, np.ndarray], name: str, is_single: bool = False
         except ValueError:
             raise BadLog(
                 f"The column {name!r:.60} holds {word!r:.40} in row {at // column[:1].size + 1:,}, which is not a "
-                "plain number such as -1234.5. Correct it, or name the `features` without this column."
+                "plain number such as -1234.5. Correct it, or leave out the row or the column."
             ) from None
     return numbers
 

@@ -13,6 +13,7 @@ from beds.logs.files import UNKNOWN, Stored, check_size, open_table, reading
 from resolvent.errors import BadLog
 
 SVMLIGHT_ROW = re.compile(r"\s*[-+.\deE]+\s+(qid|\d+):")
+GROUPED_DIGITS = re.compile(r"(?:^|;)(-?[1-9]\d{0,2}\.\d{3})(?=;|$)")
 SAMPLE_BYTES = 1 << 20
 
 
@@ -39,6 +40,11 @@ def _open_csv(file: Path, stream: IO[bytes], lines: list[str], skipped: int) -> 
 
     delimiter = max(",;\t|", key=lambda each: len(next(csv.reader(lines[:1], delimiter=each))))
     has_commas = delimiter == ";" and any(re.search(r"\d,\d", line) for line in lines[1:])
+    if has_commas and (unclear := next(filter(None, map(GROUPED_DIGITS.search, lines[1:])), None)):
+        raise BadLog(
+            f"{file} has decimal commas, and also {unclear[1]}, whose point may separate thousands. Write every number "
+            "with the same decimal mark, and no other separator."
+        )
     try:
         table = read_csv(
             pa.BufferReader(stream.read()),

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import daedalus
 from beds.learning import fit as fitting
-from beds.learning.boosting import QUIET, TREES, as_arrays
+from beds.learning.boosting import QUIET, TREES, as_arrays, for_choosing
 from resolvent import endpoint_costs
 from service.cli import app
 
@@ -100,3 +100,13 @@ def test_the_same_seed_gives_the_same_file_and_leaves_torchs_generator_alone(log
     assert torch.equal(before, torch.get_rng_state())
     with pytest.raises(daedalus.BadLog, match="at least 20"):
         daedalus.fit(log[:19])
+
+
+def test_models_are_chosen_on_whole_penalties_and_on_clipped_crashes():
+    rng = np.random.default_rng(0)
+    x, values, mask = rng.normal(size=(200, 8, 2)), rng.normal(size=(200, 8)), np.ones((200, 8), bool)
+    x[0, 0, -2], values[0, 0] = -9, -100  # a crash that the planner picks
+    x[1, 0, -2], values[1, 0] = 9, -1e6  # a penalty that it avoids
+    judged = for_choosing(x, values, mask)
+    assert judged[0, 0] > -20
+    assert judged[1, 0] == pytest.approx(-1e6, rel=1e-3)

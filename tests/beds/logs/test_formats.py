@@ -212,3 +212,9 @@ def test_the_sides_of_a_log_copy_no_features(endpoints):
     assert peak < 0.5 * log.features.nbytes
     np.testing.assert_array_equal(test[5:9].features, log.features[test.rows[5:9]])
     np.testing.assert_array_equal(log.with_base().test.features[..., :-2], test.features)
+
+
+def test_a_point_among_decimal_commas_is_not_guessed_at(tmp_path):
+    (file := tmp_path / "log.csv").write_text("episode;load;cost\n1;2.634;0,5\n1;950;1,5\n2;1.200;0,5\n2;3;2\n")
+    with pytest.raises(BadLog, match=r"2\.634, whose point may separate thousands"):
+        read_log(file)
