@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 from beds.bed import Bed
 from beds.cache import Cache
 from beds.logs import file_store
-from beds.logs.columns import Columns
 from beds.logs.log import Outcome
-from beds.logs.sources import Source
+from beds.logs.reading.columns import Columns
+from beds.logs.reading.sources import Source
 from beds.registry import is_simulated
 from beds.task_bed import Files, TaskCard, task_bed
 from resolvent.errors import BadLog, TaskError, UnknownBed

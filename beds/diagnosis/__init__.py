@@ -18,7 +18,7 @@ from beds.logs.dependence import find_groups
 from beds.logs.log import Label, Log, Outcome, varies
 from beds.logs.planner_log import PlannerLog
 from beds.logs.ragged import read_padded
-from beds.logs.sources import Source
+from beds.logs.reading.sources import Source
 from beds.picks import estimate_picks
 from resolvent.errors import BadLog
 from resolvent.objectives.base import picked

@@ -10,14 +10,14 @@ from beds.bed import BOOSTED_TREES, Episodes, Exam, Floats, Recipe, Terms
 from beds.logs.audit import audit, refuse_copies
 from beds.logs.baseline import baseline_notes, without_penalties
 from beds.logs.bed_file import Card, content_digest, decode, encode, record_digest
-from beds.logs.columns import Columns
 from beds.logs.dependence import find_groups
 from beds.logs.features import bed_feature_names, bed_features
 from beds.logs.log import Log, Outcome, centred, varies
 from beds.logs.ragged import read_padded
-from beds.logs.sources import Source
-from beds.logs.split import split_log
-from beds.logs.split_record import SplitRecord
+from beds.logs.reading.columns import Columns
+from beds.logs.reading.sources import Source
+from beds.logs.splitting.record import SplitRecord
+from beds.logs.splitting.sides import split_log
 from beds.picks import resolution
 from resolvent.errors import BadLog
 

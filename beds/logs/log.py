@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beds.bed import Floats
-from beds.logs.arrays import LARGEST_VALUE, MOST, ONLY_EXECUTED, Arrays, Reward
-from beds.logs.columns import AXES, SYNONYMS
 from beds.logs.labels import as_feature_names, as_groups, as_split
+from beds.logs.reading.arrays import LARGEST_VALUE, MOST, ONLY_EXECUTED, Arrays, Reward
+from beds.logs.reading.columns import AXES, SYNONYMS
 from resolvent.errors import BadLog
 
 Outcome = Literal["cost", "success"]  # the two labels that a log can have together. A reward is held as minus a cost

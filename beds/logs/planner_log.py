@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beds.bed import Floats
-from beds.logs.arrays import Arrays
 from beds.logs.baseline import baseline_notes
 from beds.logs.dependence import find_groups
 from beds.logs.features import bed_feature_names, bed_features, own_features
-from beds.logs.files import check_size
 from beds.logs.labels import BASE
 from beds.logs.log import Label, Log, Outcome
 from beds.logs.ragged import checked, shortlisted
-from beds.logs.sources import Source, read_source
-from beds.logs.split import split_log
+from beds.logs.reading.arrays import Arrays
+from beds.logs.reading.files import check_size
+from beds.logs.reading.sources import Source, read_source
+from beds.logs.splitting.sides import split_log
 from resolvent.errors import BadLog
 
 FEWEST_TO_SEARCH = 40  # dependence cannot be found among fewer episodes, and they are too few to split

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beds.logs.arrays import Arrays
-from beds.logs.columns import SYNONYMS, Columns
 from beds.logs.log import Log, Outcome, check_log
-from beds.logs.sources import Source, read_source
+from beds.logs.reading.arrays import Arrays
+from beds.logs.reading.columns import SYNONYMS, Columns
+from beds.logs.reading.sources import Source, read_source
 from resolvent.errors import BadLog
 
 MOST_PADDING, FEW_PLACES = 4, 1 << 21  # a log may grow so many times by padding, or to so many places

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from beds.logs.arrays import as_array
-from beds.logs.columns import listed
 from beds.logs.features import own_features
 from beds.logs.log import Log
 from beds.logs.planner_log import PlannerLog
+from beds.logs.reading.arrays import as_array
+from beds.logs.reading.columns import listed
 from resolvent.errors import UsageError
 
 

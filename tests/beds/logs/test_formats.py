@@ -12,9 +12,9 @@ import safetensors.numpy
 import torch
 from sklearn.datasets import dump_svmlight_file
 
-from beds.logs import files
 from beds.logs.bed_file import decode
 from beds.logs.build import make_bed
+from beds.logs.reading import files
 from daedalus import BadLog, diagnose, evaluate, read_log
 
 N, K = 120, 6

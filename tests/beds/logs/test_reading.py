@@ -10,8 +10,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beds.logs import files
 from beds.logs.ragged import read_padded
+from beds.logs.reading import files
 from resolvent.errors import BadLog
 
 SAVERS = {

@@ -6,8 +6,8 @@ import pytest
 from beds.logs import split
 from beds.logs.bed_file import decode
 from beds.logs.build import make_bed
-from beds.logs.identity import episode_identities, group_identities
 from beds.logs.ragged import read_padded
+from beds.logs.splitting.identity import episode_identities, group_identities
 from resolvent.errors import BadLog
 
 RELEASED = Path(__file__).parent / "released"

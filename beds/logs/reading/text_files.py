@@ -8,8 +8,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from beds.logs import files
-from beds.logs.files import UNKNOWN, Stored, check_size, open_table, reading
+from beds.logs.reading import files
+from beds.logs.reading.files import UNKNOWN, Stored, check_size, open_table, reading
 from resolvent.errors import BadLog
 
 SVMLIGHT_ROW = re.compile(r"\s*[-+.\deE]+\s+(qid|\d+):")

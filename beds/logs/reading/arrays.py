@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from beds.logs.columns import AXES, SYNONYMS
-from beds.logs.files import check_size
+from beds.logs.reading.columns import AXES, SYNONYMS
+from beds.logs.reading.files import check_size
 from resolvent.errors import BadLog
 
 MOST = {"N": 2_000_000, "K": 16_384, "D": 2048, "F": 4096}

@@ -106,7 +106,7 @@ def _open_file(file: Path, stack: ExitStack) -> Stored:
         if start.startswith(b"\x80\x02\x8a\x0a"):  # what torch.save wrote before it wrote zip files
             return _open_torch(file, [file.stat().st_size])
         if start.startswith(b"\x1f\x8b") or b"\0" not in start:
-            from beds.logs.text_files import open_text
+            from beds.logs.reading.text_files import open_text
 
             return open_text(file, is_gzip=start.startswith(b"\x1f\x8b"))
     return _open_safetensors(file, stack)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from beds.logs.arrays import LARGEST_VALUE, ONLY_EXECUTED, Arrays, check_sizes, has_candidates
-from beds.logs.columns import OUTCOMES, SYNONYMS, Roles, listed
+from beds.logs.reading.arrays import LARGEST_VALUE, ONLY_EXECUTED, Arrays, check_sizes, has_candidates
+from beds.logs.reading.columns import OUTCOMES, SYNONYMS, Roles, listed
 from resolvent.errors import BadLog
 
 LIKE_A_NUMBER = re.compile(r"\W*\d[\d\s.,'’]*([eE][-+]?\d+)?\W*")

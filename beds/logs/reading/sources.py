@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from beds.logs.arrays import ONLY_EXECUTED, Arrays, as_array, check_sizes, has_candidates
-from beds.logs.columns import AXES, OUTCOMES, REWARDS, Columns, Roles, assign_roles, listed, spare_columns
-from beds.logs.files import Stored, check_size, open_path, open_records, open_table, reading
-from beds.logs.tables import describe, gather, holds_numbers
+from beds.logs.reading.arrays import ONLY_EXECUTED, Arrays, as_array, check_sizes, has_candidates
+from beds.logs.reading.columns import AXES, OUTCOMES, REWARDS, Columns, Roles, assign_roles, listed, spare_columns
+from beds.logs.reading.files import Stored, check_size, open_path, open_records, open_table, reading
+from beds.logs.reading.tables import describe, gather, holds_numbers
 from resolvent.errors import BadLog
 
 Source = Any  # a path, a dict of arrays or tensors, a list with such a dict for each episode, or a data frame

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from beds.bed import Floats
 from beds.logs.features import bed_features
-from beds.logs.identity import Keys, fingerprints, group_identities, of_whole_episodes
 from beds.logs.log import Log, varies
-from beds.logs.split import EarlierSides, Flags
+from beds.logs.splitting.identity import Keys, fingerprints, group_identities, of_whole_episodes
+from beds.logs.splitting.sides import EarlierSides, Flags
 
 RECORDED_FEATURES = 8
 MOST_COLLISIONS = 0.01  # a column identifies episodes only if no more of its fingerprints lie on both sides

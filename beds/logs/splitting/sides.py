@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from beds.logs.identity import episode_identities, group_identities
 from beds.logs.log import Log
+from beds.logs.splitting.identity import episode_identities, group_identities
 from resolvent.errors import BadLog
 
 TEST_SHARE = 0.4
