@@ -10,9 +10,10 @@ from resolvent.errors import TaskError
 
 
 class Replay:
-    """Step `env` through this, and `ends` simulates plans from its current state in `spare`, a second instance.
+    """Finds where candidate plans would really end, in an environment that cannot save its state.
 
-    Both follow Gymnasium's interface, with arrays or dicts of arrays as observations.
+    Reset and step `env` through this object. `ends` then replays the episode in `spare`, a second instance, and tries
+    each plan there. Both follow Gymnasium's interface, and observe arrays or dicts of arrays.
     """
 
     def __init__(self, env: Any, spare: Any) -> None:

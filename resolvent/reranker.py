@@ -21,7 +21,10 @@ Array = TypeVar("Array", np.ndarray, Tensor)
 
 
 class Reranker:
-    """The two calls that a planner makes. This base class changes nothing, so it stands for the plain planner."""
+    """The two calls that a planner makes: `observe` with each real state, and `costs` with each set of candidates.
+
+    This base class changes nothing, so it stands for the plain planner.
+    """
 
     def observe(self, state: Any, cost_so_far: Any = 0.0) -> None:
         """Report the real `state` [D], and the part of the episode's cost that has been paid.

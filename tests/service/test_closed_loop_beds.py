@@ -1,3 +1,4 @@
+import html
 import shutil
 
 import pytest
@@ -9,6 +10,9 @@ from graders.verdict import Interval, PairedEpisode, Playback
 from resolvent.errors import Refusal, TaskError
 from service import logged_beds
 from service.catalogue import Catalogue
+from service.cli.report import describe
+from service.cli.terminal import show
+from service.local.results import GradedRanker
 from service.worker.beds import WorkerBeds
 from service.worker.heartbeat import Heartbeat
 from tests.graders.closed_loop_beds import detour
@@ -123,3 +127,16 @@ def test_with_no_shared_database_a_bed_stops_when_a_file_is_edited_but_not_when_
     write(task.parent, {"weights/price.txt": "2"})
     with pytest.raises(Refusal, match=r"weights/price\.txt, is gone or edited"):
         site.client.submit(archive(), "mine")
+
+
+@pytest.mark.parametrize(("top", "is_warned"), [("hindsight_best", True), ("true_simulator", False)])
+def test_only_a_verdict_on_a_log_says_what_it_does_not_tell_a_planner_that_replans(site, capsys, top, is_warned):
+    id = site.client.submit(archive()).id
+    end(site, take(site), score=score(0.5).model_copy(update={"ceiling": None, top: 0.9}))
+    verdict = site.client.verdict(id)
+    show(*describe(verdict))
+    page = site.http.get(f"/verdict/{id}", headers={"Accept": "text/html"}).text
+    in_python = GradedRanker.model_construct(**dict(verdict)).sentences()
+    for text in (capsys.readouterr().out, html.unescape(page), " ".join(in_python)):
+        words = " ".join(text.split())
+        assert ["a planner that replans" in words, "`daedalus trial` measures that" in words] == [is_warned] * 2

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import smooth_l1_loss
+from torch.nn.functional import embedding, smooth_l1_loss
 from torch.optim.adamw import adamw
 
 from graders.closed_loop.learning.visits import Visits, Whitening
+from resolvent.tape import Taped
 from resolvent.value import Layer, Value, run_members
 
 MEMBERS, WIDTHS = 4, (32, 32, 32)
@@ -46,14 +47,19 @@ class ValueLearner:
         # The functional AdamW is used since torch's optimiser classes import the compiler, which takes seconds.
         means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))
         counts = [each.new_zeros(()) for each in weights]
+
+        def differentiate(inputs: Tensor, targets: Tensor) -> list[Tensor]:
+            errors = smooth_l1_loss(run_members(self._layers, inputs), targets, reduction="none", beta=HUBER_WIDTH)
+            return list(torch.autograd.grad(errors.mean(), weights))
+
+        taped = Taped(differentiate, [])
         for sweep in range(SWEEPS):
             returns = to_come if is_new and not sweep else self._lambda_returns(states, to_come, visits.lengths)
             targets = torch.from_numpy(returns).float()[rows]
             batches = torch.randint(len(rows), (steps, MEMBERS, BATCH), generator=self._generator, device="cpu")
             for step, batch in enumerate(batches, sweep * steps):
                 rate = LEARNING_RATE * min((step + 1) / WARM_UP, 1 - step / (SWEEPS * steps))
-                loss = smooth_l1_loss(run_members(self._layers, inputs[batch]), targets[batch], beta=HUBER_WIDTH)
-                gradients = list(torch.autograd.grad(loss, weights))
+                gradients = taped(embedding(batch, inputs), targets.take(batch))  # faster than indexing
                 with torch.no_grad():
                     adamw(weights, gradients, means, squares, [], counts, lr=rate, **ADAMW)
         (weight, bias), *later = ((weight.detach().clone(), bias.detach().clone()) for weight, bias in self._layers)
