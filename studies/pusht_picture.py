@@ -21,11 +21,13 @@ from graders.closed_loop.arms import make_arm
 from graders.settings import GraderSettings
 from resolvent.reranker import Reranker
 
-EPISODES = 6  # seeds 0 to 5, however they go
-PANEL, GAP, HEADING, SHARPNESS = 136, 6, 26, 3  # pixels, and how many times larger a frame is drawn at first
-ZOOM = 1.45  # over a verdict's own pictures
+ROWS, COLUMNS = 4, 5
+EPISODES = ROWS * COLUMNS  # the seeds from 0, however they go
+PANEL, GAP, GUTTER, HEADING = 82, 3, 24, 28  # pixels
+SHARPNESS = 3  # how many times larger a panel is drawn at first
+ZOOM = 1.25  # over a verdict's own pictures
 FRAME_MILLISECONDS, LAST_MILLISECONDS = 160, 2600
-PAPER, TABLE, INK, GOAL, FINGER = "#ffffff", "#f3f4f6", "#1f2937", "#bbe5c3", "#2563eb"
+PAPER, TABLE, INK, GOAL, FINGER = "#ffffff", "#e9ecf1", "#1f2937", "#a3dbb0", "#2563eb"
 BLOCK = {None: "#7c8aa0", True: "#16a34a", False: "#dc2626"}  # under way, and after a success or a failure
 
 
@@ -62,17 +64,18 @@ def film(bed: PushT, cache: Cache, reranker: Reranker) -> list[Film]:
     ]
 
 
-def draw_frame(bed: PushT, rows: dict[str, list[Film]], move: int, is_over: bool) -> Image.Image:
-    size = (EPISODES * (PANEL + GAP) + GAP, len(rows) * (HEADING + PANEL + GAP))
-    frame = Image.new("RGB", size, PAPER)
-    font = ImageFont.truetype(findfont("DejaVu Sans"), 14)
-    for row, (name, films) in enumerate(rows.items()):
-        top = row * (HEADING + PANEL + GAP)
-        tally = f":  {sum(each.success for each in films)} of {len(films)} reach the goal" if is_over else ""
-        ImageDraw.Draw(frame).text((GAP + 1, top + 6), name + tally, INK, font)
-        for column, each in enumerate(films):
+def draw_frame(bed: PushT, sides: dict[str, list[Film]], move: int, is_over: bool) -> Image.Image:
+    pitch = PANEL + GAP
+    frame = Image.new("RGB", (len(sides) * (COLUMNS * pitch + GUTTER) - GUTTER + GAP, HEADING + ROWS * pitch), PAPER)
+    font = ImageFont.truetype(findfont("DejaVu Sans"), 15)
+    for side, (name, films) in enumerate(sides.items()):
+        left = GAP + side * (COLUMNS * pitch + GUTTER)
+        tally = f": {sum(each.success for each in films)} of {len(films)} reach the goal" if is_over else ""
+        ImageDraw.Draw(frame).text((left, 5), name + tally, INK, font)
+        for place, each in enumerate(films):
+            row, column = divmod(place, COLUMNS)
             panel = _panel(bed, each.states[move], BLOCK[each.success if is_over else None])
-            frame.paste(panel, (GAP + column * (PANEL + GAP), top + HEADING))
+            frame.paste(panel, (left + column * pitch, HEADING + row * pitch))
     return frame
 
 
@@ -92,10 +95,10 @@ def main() -> None:
     options = parser.parse_args()
     bed, cache = PushT(), Cache(GraderSettings().cache)
     arms = {"Plain planner": Reranker(), "With the ranker": make_arm("the ranker", options.ranker).reranker}
-    rows = {name: film(bed, cache, arm) for name, arm in arms.items()}
-    moves = len(rows["Plain planner"][0].states)
-    frames = [draw_frame(bed, rows, move, move == moves - 1) for move in range(moves)]
-    first, *rest = (frame.quantize(64, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE) for frame in frames)
+    sides = {name: film(bed, cache, arm) for name, arm in arms.items()}
+    moves = len(sides["Plain planner"][0].states)
+    frames = [draw_frame(bed, sides, move, move == moves - 1) for move in range(moves)]
+    first, *rest = (frame.quantize(48, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE) for frame in frames)
     durations = [3 * FRAME_MILLISECONDS, *[FRAME_MILLISECONDS] * (moves - 2), LAST_MILLISECONDS]
     first.save(options.gif, save_all=True, append_images=rest, duration=durations, loop=0, optimize=True)
 
