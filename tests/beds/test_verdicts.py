@@ -69,9 +69,7 @@ def leaking(bed):
 
 
 def grade(grader, folder, bed, **manifest):
-    candidate = load_source(folder)
-    candidate = replace(candidate, manifest=candidate.manifest.model_copy(update=manifest))
-    return grader.grade(candidate, bed, seed=SEED).verdict
+    return grader.grade(load_source(folder).with_manifest(**manifest), bed, seed=SEED).verdict
 
 
 def assert_rejected(verdict, stage):

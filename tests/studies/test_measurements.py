@@ -16,11 +16,11 @@ from graders.statistics.baselines import Baselines
 from resolvent import DeepSets
 from studies.episodes import Source
 from studies.lab import Lab
-from studies.outcomes import valued
-from studies.reversal_models import Arm, classified
-from studies.reversal_tasks import TASKS
+from studies.objectives.outcomes import valued
 from studies.sizes import flops, parameters, widest
 from studies.symmetry import QUICK, lazy_walk
+from studies.symmetry.reversal_models import Arm, classified
+from studies.symmetry.reversal_tasks import TASKS
 from studies.trials import Picks, judged, ratio
 
 

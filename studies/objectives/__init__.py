@@ -19,7 +19,7 @@ from resolvent import DeepSets
 from resolvent.objectives import OBJECTIVES, ObjectiveName
 from studies.episodes import EXAM_SEED, TRAINING_SEED, dial_bed
 from studies.lab import Cell, Lab
-from studies.outcomes import STUDIED, valued
+from studies.objectives.outcomes import STUDIED, valued
 from studies.tables import Table
 from studies.trials import Recipe, fit, scaled, scores_of
 

@@ -14,11 +14,9 @@ from beds.shift import Shift
 from beds.torus import Torus
 from beds.torus import world as torus_world
 
+STUDIED = ("hit", "success", "cost")
 RADIUS_EPISODES = 1000
 Proposal = tuple[Floats, Callable[[], np.ndarray]]  # features, and a draw of the costs [N, K] from the posterior
-
-
-STUDIED = ("hit", "success", "cost")
 
 
 def valued(bed: Bed, count: int, draws: int, rng: np.random.Generator, cache: Cache) -> dict[str, np.ndarray]:

@@ -11,9 +11,9 @@ from beds.intervals import Estimate, estimate, paired_difference
 from resolvent import WeightedReversal
 from studies.lab import Cell, Lab
 from studies.plots import Curve, Panel, Plot
-from studies.reversal_models import Arm, Classifier, Size, classified
-from studies.reversal_tasks import FEATURES, LENGTH, TASKS
 from studies.sizes import flops
+from studies.symmetry.reversal_models import Arm, Classifier, Size, classified
+from studies.symmetry.reversal_tasks import FEATURES, LENGTH, TASKS
 from studies.tables import COMPARED, Published, Table, compared
 
 PLAIN, PROJECTION = "plain", "projection"

@@ -13,7 +13,7 @@ from resolvent import BoundedOperator, DeepSets, OneHop, Pointwise, Resolvent, h
 from studies.episodes import Source
 from studies.lab import Cell, Lab
 from studies.plots import Curve, Panel, Plot
-from studies.shift_learned import LearnedShift
+from studies.shift.learned import LearnedShift
 from studies.sizes import parameters, widest
 from studies.tables import COMPARED, Published, Table, compared
 from studies.trials import Picks, Recipe, Trial, best_within_reach, by_distance, judged, run_trials

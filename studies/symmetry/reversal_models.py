@@ -12,7 +12,7 @@ from torch.nn import functional
 from resolvent import ReversalAttention, WeightedReversal
 from resolvent.layers import mlp
 from studies.lab import Cell, Lab
-from studies.reversal_tasks import FEATURES, LENGTH, Task
+from studies.symmetry.reversal_tasks import FEATURES, LENGTH, Task
 
 TEST_SEED = 1000
 PROBED = 512  # test examples whose attention is measured
