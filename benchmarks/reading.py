@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 CANDIDATES, FEATURES, EPISODES_A_PART = 63, 50, 7300  # a part holds 0.1 GB
+REPEATS = 3
 READ = """
 import resource, sys, time
 import pyarrow.parquet
@@ -20,7 +21,7 @@ from daedalus import read_log
 memory, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
 {}(sys.argv[1])
 grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory
-print(f"{{time.process_time() - start:.2f}} CPU s, {{grown * 1024 / 1e9:.2f}} GB more at the peak")
+print(time.process_time() - start, 1024 * grown)
 """
 
 
@@ -36,13 +37,23 @@ def write(file: Path, parts: int) -> None:
     writer.close()
 
 
+def measure(reader: str, file: Path) -> np.ndarray:
+    """Return the CPU seconds that reading takes in a fresh process, and the bytes by which its peak memory grows."""
+    runs = [subprocess.check_output([sys.executable, "-c", READ.format(reader), file]).split() for _ in range(REPEATS)]
+    return np.median(np.array(runs, float), 0)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    folder, times = parser.parse_args().folder, []
     for parts in (1, 10):
         if not (file := folder / f"{parts}.parquet").exists():
             write(file, parts)
-        for reader in ("pyarrow.parquet.read_table", "read_log"):
-            print(f"{file.stat().st_size / 1e9:.2f} GB, {reader}: ", end="", flush=True)
-            subprocess.run([sys.executable, "-c", READ.format(reader), file], check=True)
+        (theirs, _), (ours, memory) = (measure(reader, file) for reader in ("pyarrow.parquet.read_table", "read_log"))
+        size, times = file.stat().st_size, [*times, ours]
+        print(
+            f"{size / 1e9:.2f} GB: {ours:.2f} CPU s, {ours / theirs:.2f} times pyarrow's {theirs:.2f}, in memory of "
+            f"{memory / size:.2f} times the data"
+        )
+    print(f"Ten times the size takes {times[1] / times[0]:.1f} times as long")

@@ -3,11 +3,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from beds.logs import split
 from beds.logs.bed_file import decode
 from beds.logs.build import make_bed
 from beds.logs.ragged import read_padded
 from beds.logs.splitting.identity import episode_identities, group_identities
+from beds.logs.splitting.sides import split_log
 from resolvent.errors import BadLog
 
 RELEASED = Path(__file__).parent / "released"
@@ -103,12 +103,12 @@ def test_a_new_group_that_joins_both_old_sides_is_trained_on(numbered):
 def test_ten_groups_always_give_both_sides_enough(numbered):
     for first in range(0, 1000, 10):
         log = read_padded(numbered(100) | {"group": first + np.arange(100) // 10}, 1)
-        assert 40 <= split.split_log(log, log.group).test.sum() <= 60
+        assert 40 <= split_log(log, log.group).test.sum() <= 60
 
 
 def test_a_full_test_set_moves_no_episode_into_training(numbered, monkeypatch):
     training, test = sides(made(numbered()))
-    monkeypatch.setattr(split, "MOST_TEST_EPISODES", 50)
+    monkeypatch.setattr("beds.logs.splitting.sides.MOST_TEST_EPISODES", 50)
     capped = sides(made(numbered()))
     assert (capped[0], len(capped[1] & test)) == (training, 50)
 
