@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from beds.escaping import escape
 from beds.figures import Interval
 from beds.reports import Gain, Table
+from resolvent.errors import UsageError
 
 COLOUR = "#1f6f8b"
 
@@ -26,6 +27,8 @@ def draw(table: Table, path: str | PathLike[str] | None) -> Figure:
     has_gains = any(isinstance(cell, Gain) for row in table.rows for cell in row)
     kind = Gain if has_gains else Interval
     rows = [row for row in table.rows if any(isinstance(cell, kind) for cell in row)]
+    if not rows:
+        raise UsageError("There is nothing to plot, as this result has no figures. Print it to see why.")
     columns = [at for at in range(len(table.headings)) if any(isinstance(row[at], kind) for row in rows)]
     figure = NotebookFigure(figsize=(1.5 + 3.2 * len(columns), 1.1 + 0.4 * len(rows)), dpi=130, layout="constrained")
     for axes, at in zip(figure.subplots(1, len(columns), sharey=True, squeeze=False)[0], columns, strict=True):

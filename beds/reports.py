@@ -99,7 +99,8 @@ class Report(Record):
     def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
         """Return a matplotlib figure of the gains and their intervals, or of the other figures if there is no gain.
 
-        It is also saved at `path`, if that is given, in the format that its suffix names.
+        It is also saved at `path`, if that is given, in the format that its suffix names. Raises `UsageError` if the
+        result has no figures.
         """
         from beds.report_plot import draw
 

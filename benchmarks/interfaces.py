@@ -16,7 +16,7 @@ import httpx
 
 from benchmarks.harness import Timing, median_seconds, seconds
 from benchmarks.serving import EXAMPLE, fill_store, running_service
-from graders.intake.archive import pack_files
+from graders.intake.archive import MAX_ARCHIVE_BYTES, pack_files
 from service.client import Client
 from service.schemas import Submission
 from service.settings import Settings
@@ -94,7 +94,11 @@ def _uploads(client: Client, data: Path) -> Iterator[Timing]:
             client.delete(next(client.submissions()).id)
         what = f"`Client.submit` of a folder with {size} MiB of weights"
         yield Timing(what, statistics.median(uploads), "Writing them to disk", statistics.median(writes))
-    client.delete(blocker)
+    largest = _archive("", {".git/pack": os.urandom(MAX_ARCHIVE_BYTES - (1 << 20))})
+    upload, disk = (seconds(partial(each, largest)) for each in (client.submit, partial(write, data / "largest")))
+    yield Timing(f"`POST /submit` of {len(largest) >> 20} MiB, nearly all ignored", upload, "Writing it to disk", disk)
+    for id in (next(client.submissions()).id, blocker):
+        client.delete(id)
 
 
 def _routes(http: httpx.Client, settings: Settings, real: Submission) -> Iterator[Timing]:
@@ -118,6 +122,6 @@ def _routes(http: httpx.Client, settings: Settings, real: Submission) -> Iterato
         yield timing(f"`GET /metrics`, {size}", warm("/metrics"))
 
 
-def _archive(source: str) -> bytes:
+def _archive(source: str, others: dict[str, bytes] | None = None) -> bytes:
     manifest = json.dumps({"name": f"ranker {next(_numbers)}"})
-    return pack_files({"manifest.json": manifest.encode(), "candidate.py": source.encode()})
+    return pack_files({"manifest.json": manifest.encode(), "candidate.py": source.encode(), **(others or {})})

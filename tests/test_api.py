@@ -77,7 +77,10 @@ def test_an_open_submission_is_graded_by_its_path_and_gives_its_model():
 
 
 def test_a_faulty_ranker_gives_a_verdict_with_no_module(tmp_path):
-    assert daedalus.grade(tmp_path).code == "no_manifest"
+    unread = daedalus.grade(tmp_path)
+    assert (unread.code, "REJECTED. There is no manifest" in str(unread)) == ("no_manifest", True)
+    with pytest.raises(daedalus.UsageError, match="nothing to plot"):
+        unread.plot()
     verdict = daedalus.grade(build)
     assert (verdict.outcome, verdict.stopped_at) == ("rejected", "isolation")
     with pytest.raises(daedalus.UsageError, match="isolation"):

@@ -89,7 +89,8 @@ def compare(
             ranking = grader.compare_all(submissions, chosen, seed, lambda each: report(f"{each.name}, {doing(each)}"))
     compared = ComparedRankers(**dict(ranking))
     show_report(compared, table_format, as_json)
-    draw_report(compared, plot)
+    if any(verdict.score for verdict in ranking.verdicts):
+        draw_report(compared, plot)
     if any(verdict.outcome == "error" for verdict in ranking.verdicts):
         raise Exit(ExitStatus.ERROR)
     raise Exit(ExitStatus.OK if all(verdict.score for verdict in ranking.verdicts) else ExitStatus.REJECTED)

@@ -44,7 +44,7 @@ def meanings(bounds: Bounds) -> tuple[str, str]:
 
 def gauge(share: float) -> Text:
     filled = round(GAUGE_WIDTH * min(max(share, 0), 1))
-    full, empty = "█░" if sys.stdout.encoding.startswith("utf") else "#."
+    full, empty = "█░" if (sys.stdout.encoding or "utf-8").lower().startswith("utf") else "#."
     return Text.assemble((full * filled, "cyan"), (empty * (GAUGE_WIDTH - filled), "dim"))
 
 

@@ -58,7 +58,7 @@ def show_json(content: object) -> None:
 
 
 def write(text: str) -> None:
-    encoding = sys.stdout.encoding
+    encoding = sys.stdout.encoding or "utf-8"  # a StringIO has none
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except BrokenPipeError:  # a reader such as `head` has seen enough, which must not change the exit status

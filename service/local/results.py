@@ -65,7 +65,8 @@ class GradedRanker(Verdict, Report):
         return Table(["Rival", score.objective.capitalize(), f"Gain of {self.name} over it"], rows)
 
     def sentences(self) -> list[str]:
-        said = [f"{(self.outcome or '').upper()} on {self.bed}. {self.reason}"]
+        where = f" on {self.bed}" if self.bed else ""
+        said = f"{(self.outcome or '').upper()}{where}. {self.reason}".split("\n")  # a reason may hold a traceback
         if score := self.score:
             closure = "" if score.closure is None else f", which is {score.closure:.0%} of the way from the floor"
             said.append(

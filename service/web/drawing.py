@@ -52,12 +52,13 @@ def moving_polygons(playback: Playback) -> list[list[str]]:
 
 
 def checklist(verdict: Submission) -> list[tuple[str, str, StageResult | None]]:
-    """Every stage, with how it stands and what it found."""
+    """Return every stage, with how it stands and what it found."""
     found = {stage.name: stage for stage in verdict.stages}
     rows: list[tuple[str, str, StageResult | None]] = []
     for name in get_args(StageName):
         if stage := found.get(name):
-            rows.append((name, "skipped" if stage.skipped else "passed" if stage.passed else "failed", stage))
+            failed = "missed" if name == "pool" else "failed"  # that one rejects nothing
+            rows.append((name, "skipped" if stage.skipped else "passed" if stage.passed else failed, stage))
         else:
             is_current = verdict.state == "running" and len(rows) == len(found)
             rows.append((name, "running" if is_current else "not reached", None))

@@ -37,6 +37,7 @@ def test_the_page_plays_paired_episodes_and_names_the_top(site):
     assert 'values="0,0 9,0 0,9;5,5 14,5 5,14;5,5 14,5 5,14"' in page
     for words in ("Plain: failure", "With this ranker: success", "true-simulator planner 0.9000", "+0.6250"):
         assert words in page
+    assert "egret" not in site.http.get("/leaderboard/pusht", headers={"Accept": "text/html"}).text
 
 
 @pytest.fixture

@@ -32,6 +32,32 @@ def test_a_task_becomes_a_bed_until_it_is_edited_or_removed(daedalus, task):
     assert "mine" not in [bed["name"] for bed in daedalus("beds", "--json").json]
 
 
+def test_with_a_shared_database_the_bed_outlives_the_tasks_file(daedalus, task, tmp_path, monkeypatch):
+    monkeypatch.setenv("DAEDALUS_DATABASE_URL", f"sqlite:///{tmp_path}/shared.db")
+    (tmp_path / "notes.txt").touch()
+    added = daedalus("bed", "add", "mine", "mine.py:episodes", "--episodes", "100", "--include", "notes.txt")
+    assert (added.status, "Each worker gets a copy of mine.py, notes.txt" in added.err) == (0, True), added.err
+    task.unlink()
+    assert daedalus("beds", "mine").status == 0
+    assert daedalus("bed", "remove", "mine").status == 0
+    assert not list(tmp_path.glob("data/tasks/mine*"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["absent.py"], "cannot be read"),
+        (["absent.npz"], "absent.npz"),
+        (["mine.py:absent"], "no function 'absent'"),
+        (["mine.py", "--include", ".."], "cannot be included"),
+        (["mine.py", "--column", "cost=miss"], "only for a log"),
+    ],
+)
+def test_a_wrong_call_makes_no_bed(daedalus, task, arguments, cause):
+    refused = daedalus("bed", "add", "mine", *arguments)
+    assert (refused.status, cause in refused.err) == (2, True), refused.err
+
+
 def test_a_task_that_cannot_simulate_makes_no_bed(daedalus, task):
     task.write_text(task.read_text().replace("realised=lambda ends=ends: ends + HIDDEN", ""))
     refused = daedalus("bed", "add", "mine", str(task))
