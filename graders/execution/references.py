@@ -1,8 +1,9 @@
-"""The pointwise control and the reference pool: trained once a bed, as candidates are, and then cached."""
+"""The pointwise control and the reference pool: trained once a bed, as submissions are, and then cached."""
 
 import threading
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -13,7 +14,7 @@ from beds.bed import BOOSTED_TREES, REFERENCES
 from graders.execution.executor import SandboxExecutor
 from graders.execution.presentation import Presentation
 from graders.execution.sealed_trainer import GraphRankers, SealedTrainer
-from graders.intake.source import RankerSource, load_source
+from graders.intake.source import load_source
 from graders.limits import Limits
 from resolvent._source import source_digest
 from resolvent.errors import Rejection, SandboxError, WorkStopped
@@ -33,9 +34,23 @@ References = dict[str, list[Model] | Trees]
 
 def train_references(draw: "Draw", executor: SandboxExecutor) -> References:
     """Return the bed's references by name, from the cache where they are in it. Raises `SandboxError`."""
-    bed, cache, limits = draw.context.bed, draw.context.cache, draw.context.limits
+    folders = dict.fromkeys(REFERENCES / entry for entry in (CONTROL, *draw.context.bed.terms.pool))  # or absolute
+    # The trees come first and alone, as LightGBM's threads slow to a crawl when they share their cores.
+    trees = {folder: _boosted_trees(draw) for folder in folders if folder == REFERENCES / BOOSTED_TREES}
+    # While one reference is being traced, or tries a schedule on a single seed, another keeps the sandboxes busy.
+    threads = ThreadPoolExecutor(executor.size, "reference")
+    try:
+        graphs = {each: threads.submit(_graph_models, each, draw, executor) for each in folders if each not in trees}
+        return {each.name: trees[each] if each in trees else graphs[each].result() for each in folders}
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)  # any at work end when the executor is closed
 
-    def fit(name: str, member: RankerSource) -> bytes:
+
+def _graph_models(folder: Path, draw: "Draw", executor: SandboxExecutor) -> list[Model]:
+    """Train the reference in `folder` as a sealed submission is trained, or read it from the cache."""
+    bed, limits, member = draw.context.bed, draw.context.limits, load_source(folder)
+
+    def fit() -> bytes:
         trainer = SealedTrainer(member, draw, executor)
         checks = ("isolation", "seal") if bed.hindsight else ("isolation", "seal", "budget")  # any budget can be set
         try:
@@ -43,20 +58,13 @@ def train_references(draw: "Draw", executor: SandboxExecutor) -> References:
                 raise refusal
             rankers = trainer.start_fit()().rankers
         except Rejection as rejection:
-            raise SandboxError(f"The reference ranker {name} could not be trained. {rejection}") from None
+            raise SandboxError(f"The reference ranker {folder.name} could not be trained. {rejection}") from None
         assert isinstance(rankers, GraphRankers)
         return msgspec.msgpack.encode(rankers.models)
 
-    references: References = {}
-    for folder in dict.fromkeys(REFERENCES / entry for entry in (CONTROL, *bed.terms.pool)):  # or an absolute path
-        if folder == REFERENCES / BOOSTED_TREES:
-            references[BOOSTED_TREES] = _boosted_trees(draw)
-            continue
-        name, member = folder.name, load_source(folder)
-        key = (bed.cache_key, member.digest, inside_digest(), limits.seeds, limits.longer)
-        file = cache.file(f"{bed.family} reference {name}", key, partial(fit, name, member))
-        references[name] = msgspec.msgpack.decode(file.read_bytes(), type=list[Model])
-    return references
+    key = (bed.cache_key, member.digest, inside_digest(), limits.seeds, limits.longer)
+    file = draw.context.cache.file(f"{bed.family} reference {folder.name}", key, fit)
+    return msgspec.msgpack.decode(file.read_bytes(), type=list[Model])
 
 
 def _boosted_trees(draw: "Draw") -> Trees:
@@ -87,27 +95,27 @@ class ReferenceScorer:
         return self._box is not None
 
     def score(
-        self, references: References, listing: Presentation, wanted: Callable[[], bool] = lambda: True
+        self, references: References, presentation: Presentation, wanted: Callable[[], bool] = lambda: True
     ) -> dict[str, np.ndarray]:
-        """Each reference's scores [seeds, N, K], for as long as they are still wanted."""
+        """Return each reference's scores [seeds, N, K], for as long as they are still wanted."""
         with self._lock:
-            return {name: self._score(models, listing) for name, models in references.items() if wanted()}
+            return {name: self._score(models, presentation) for name, models in references.items() if wanted()}
 
     def close(self) -> None:
         if self._box:
             self._box.close()
             self._box = None
 
-    def _score(self, models: list[Model] | Trees, listing: Presentation) -> np.ndarray:
+    def _score(self, models: list[Model] | Trees, presentation: Presentation) -> np.ndarray:
         if isinstance(models, Trees):
-            return models(listing.features, listing.real())[None]
+            return models(presentation.features, presentation.real())[None]
         if self._box is None or not self._box.is_alive():
             self.close()
             self._box = self._pool.take()
         try:
-            reply = self._box.ask(listing.request(models), Scored, self._limits.run_seconds)
+            reply = self._box.ask(presentation.request(models), Scored, self._limits.run_seconds)
         except WorkStopped as stopped:
             raise SandboxError(f"A reference ranker could not be scored. {stopped}") from None
         if isinstance(reply, Refused):
             raise SandboxError(f"A reference ranker could not be scored. {reply.reason}")
-        return np.nan_to_num(listing.read(reply))
+        return np.nan_to_num(presentation.read(reply))
