@@ -63,7 +63,7 @@ def diagnose(
     objective: Objective = None,
     column: ColumnOptions = None,
     plot: Annotated[
-        Path | None, Option(dir_okay=False, callback=writable, help="Plot the errors and gains in this png, svg or pdf.")
+        Path | None, Option(dir_okay=False, callback=writable, help="Plot errors and gains in this png, svg or pdf.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
