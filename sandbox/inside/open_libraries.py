@@ -5,6 +5,7 @@ A library that does not work fails here, where the fault is plainly ours.
 
 import importlib
 import warnings
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,13 @@ def warm_up(options: ParentOptions, libraries: Libraries) -> None:
 
 def _warm_up_trees() -> None:
     import lightgbm
-    import xgboost
 
     features, labels = np.arange(8.0).reshape(4, 2), [0, 1, 0, 1]
-    rankers: list[Any] = [lightgbm.LGBMRanker(n_estimators=1, verbose=-1), xgboost.XGBRanker(n_estimators=1)]
+    rankers: list[Any] = [lightgbm.LGBMRanker(n_estimators=1, verbose=-1)]
+    if find_spec("xgboost"):  # it is optional
+        import xgboost
+
+        rankers.append(xgboost.XGBRanker(n_estimators=1))
     for ranker in rankers:
         ranker.fit(features, labels, group=[2, 2]).predict(features)
 

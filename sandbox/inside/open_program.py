@@ -24,6 +24,8 @@ from sandbox.open_messages import MAX_MODEL_BYTES, Fit, Import, Imported, OpenRe
 CANDIDATES_PER_CALL = 1 << 14  # so that a network's activations fit in memory, however large the test set is
 
 REMEDIES = {
+    "No module named 'xgboost'": "XGBoost is not installed where this was graded. Install it there with "
+    "`pip install 'daedalus[xgboost]'`.",
     "^(ModuleNotFound|Import)Error": "An open submission may import the standard library, torch, numpy, scipy, "
     "sklearn, lightgbm, xgboost, einops, resolvent and the operator's packages. Any other pure-Python package can "
     "travel in the archive: `pip install --no-deps --target . NAME` in the submission's folder.",
