@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from beds.bed import Bed
+from beds.bed import Bed, Exam
 from beds.cache import Cache
 from beds.closed_loop import ClosedLoopBed
 from graders import pipeline
@@ -64,6 +64,7 @@ class Grader:
         self._pool = WarmPool(backend, settings.packages)
         self._reference_scorer = ReferenceScorer(self._pool, limits)
         self._training: dict[str, TrainingSet] = {}
+        self._drawn_ahead: dict[str, tuple[str, Exam]] = {}  # by the bed's digest: a fresh seed, and its test episodes
         self._restock()
 
     def __enter__(self) -> Self:
@@ -85,7 +86,16 @@ class Grader:
         with self._context(bed, report) as context:
             context.references()
             context.bed.draw_exam(2, np.random.default_rng(), context.cache)
+        self.draw_ahead(bed)
         self._pool.wait_until_warm()
+
+    def draw_ahead(self, bed: Bed) -> None:
+        """Draw the seed and the test episodes of the next verdict on `bed`, if it simulates them. Call it when idle."""
+        if bed.fixed_exam or isinstance(bed, ClosedLoopBed) or bed.digest in self._drawn_ahead:
+            return
+        with self._context(bed) as context:
+            seed = _or_fresh(None)
+            self._drawn_ahead = {bed.digest: (seed, Draw(context, seed).draw_exam())}
 
     def grade(
         self,
@@ -106,7 +116,8 @@ class Grader:
         """
         wanted = list(STAGES)[: list(STAGES).index(last_stage) + 1]
         chosen = [name for name in wanted if name in stages]
-        verdict, measured = self._measure(submission, bed, _or_fresh(seed), chosen, on_progress, cancel)
+        seed, exam = self._drawn_ahead.pop(bed.digest, (None, None)) if seed is None else (seed, None)
+        verdict, measured = self._measure(submission, bed, _or_fresh(seed), chosen, on_progress, cancel, exam)
         entry = None
         if bed.fixed_exam and ladder.has_seen_labels(verdict):
             entry = ladder.Entry(ladder.Scale.of(measured.baselines), measured.baselines.gain(measured.scores))
@@ -185,6 +196,7 @@ class Grader:
         stages: Collection[StageName],
         on_progress: Callable[[Verdict], None],
         cancel: threading.Event | None,
+        exam_drawn_ahead: Exam | None = None,
     ) -> tuple[Verdict, Measurements]:
         manifest = submission.manifest
         blank = Verdict(bed=bed.name, **manifest.shown())
@@ -192,7 +204,7 @@ class Grader:
         measured = Measurements(submission, labelled(bed), {name: STAGES[name] for name in stages})
         try:
             with shortage_as_host_busy(), self._context(bed, judge.report, cancel) as context:
-                pipeline.grade(measured, Draw(context, seed), judge)
+                pipeline.grade(measured, Draw(context, seed, exam_drawn_ahead), judge)
         except Cancelled:
             raise
         except HostBusy as error:

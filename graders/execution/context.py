@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from beds.bed import Bed
+from beds.bed import Bed, Exam
 from beds.cache import Cache
 from graders.execution.executor import SandboxExecutor
 from graders.execution.open_sandboxes import OpenSandboxes
@@ -61,9 +61,14 @@ class Draw:
 
     context: GradingContext
     seed: str
+    exam_drawn_ahead: Exam | None = None  # what `draw_exam` gave for this bed and seed, before the job came
 
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng(int.from_bytes(hashlib.sha256(repr((self.seed, purpose)).encode()).digest()))
+
+    def draw_exam(self) -> Exam:
+        bed, cache = self.context.bed, self.context.cache
+        return self.exam_drawn_ahead or bed.draw_exam(bed.terms.test_episodes, self.rng("exam"), cache)
 
     def training_seeds(self) -> list[int]:
         return self.rng("training").integers(2**31, size=self.context.limits.seeds).tolist()

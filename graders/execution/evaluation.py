@@ -29,8 +29,7 @@ class OfflineEvaluation:
     closed_loop: ClosedLoopBaselines | None = None  # set where values come from played episodes
 
     def __init__(self, draw: Draw) -> None:
-        self.draw, context = draw, draw.context
-        exam = context.bed.draw_exam(context.bed.terms.test_episodes, draw.rng("exam"), context.cache)
+        self.draw, context, exam = draw, draw.context, draw.draw_exam()
         self.baselines = Baselines(context.bed, exam, context.limits)
         self.presentation = Presentation.of_exam(context.bed, exam, draw.rng("order"))
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import structlog
 from sqlmodel import Session
 
+from beds.bed import Bed
 from beds.cache import Cache
 from graders.grader import Grader
 from graders.verdict import Verdict
@@ -44,6 +45,7 @@ class Worker:
         self._beds = WorkerBeds(catalogue, database, cache, self._heartbeat)
         self._warm = WarmGrader(settings, self._beds, self._heartbeat, self._stopping)
         self._housekeeping = Housekeeping(catalogue, database, cache, self._warm)
+        self._last_bed: Bed | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -101,16 +103,23 @@ class Worker:
         with ExitStack() as until_stored:
             attempt = self._take(until_stored)
             if attempt is None:
-                if grader and (first := self._beds.first()):
-                    self._beds.store_reference(first, grader)
+                if grader:
+                    self._prepare_for_next_job(grader)
                 return False
-            ending = self._try(attempt, grader)
+            ending, self._last_bed = self._try(attempt, grader), attempt.bed
         if self._heartbeat.fault or (isinstance(ending, FailedTry) and ending is not jobs.INTERRUPTED):
             self._warm.close()  # start afresh, and find out whether this worker can grade at all
             self._beds.try_tasks_again()
         elif grader and isinstance(ending, Result) and isinstance(ending.report, Verdict) and ending.report.score:
             self._beds.store_reference(attempt.bed, grader)
         return True
+
+    def _prepare_for_next_job(self, grader: Grader) -> None:
+        if first := self._beds.first():
+            self._beds.store_reference(first, grader)
+        bed, self._last_bed = self._last_bed, None  # so that a failure is not repeated
+        if bed:
+            grader.draw_ahead(bed)
 
     def _take(self, until_stored: ExitStack) -> Attempt | None:
         with self._database.reading() as session:

@@ -1,5 +1,7 @@
 """A verdict's seed is all that is needed to get the same verdict again."""
 
+from unittest.mock import patch
+
 import pytest
 
 from beds.shift import Shift
@@ -60,3 +62,17 @@ def test_another_seed_draws_other_episodes_and_other_weights(first, grader):
 def test_with_no_seed_given_each_verdict_draws_its_own(grader):
     seeds = {grader.grade(CANDIDATE, Shift(), last_stage="intake").verdict.provenance.seed for _ in range(3)}
     assert len(seeds) == 3
+
+
+def test_episodes_drawn_ahead_are_those_of_the_verdicts_seed_and_serve_once(quick_grader):
+    quick_grader.draw_ahead(Shift())
+    with patch.object(Shift, "draw_exam", autospec=True, side_effect=Shift.draw_exam) as drawing:
+        ahead = quick_grader.grade(CANDIDATE, Shift(), last_stage="floor").verdict
+        assert not drawing.called
+        fresh = quick_grader.grade(CANDIDATE, Shift(), last_stage="floor").verdict
+        assert drawing.called
+    assert fresh.provenance.seed != ahead.provenance.seed
+    quick_grader.draw_ahead(Shift())  # a given seed must not get these
+    again = quick_grader.grade(CANDIDATE, Shift(), ahead.provenance.seed, last_stage="floor").verdict
+    assert ahead.score
+    assert without_timings(again) == without_timings(ahead)
