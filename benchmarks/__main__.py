@@ -21,8 +21,8 @@ def main() -> None:
     options = harness.parser(__doc__)
     options.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     given = options.parse_args()
-    rows = [timing.row for part in given.parts for timing in PARTS[part](given.yardstick)]
-    harness.print_table(["What", "Time", "Beside", "Its time", "Ratio", "Peak MB"], rows)
+    for part in given.parts:
+        harness.print_timings(PARTS[part](given.yardstick))
 
 
 if __name__ == "__main__":

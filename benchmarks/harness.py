@@ -7,9 +7,11 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from types import ModuleType
 
@@ -71,6 +73,21 @@ def median_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return statistics.median(seconds(work) for _ in range(repeats))
 
 
+def median_from_idle(folders: Iterator[Path], grade: Callable[[Path], object], repeats: int = 3) -> float:
+    """The median time of `grade` on the next few folders, each time from an idle machine."""
+    times = []
+    for folder in islice(folders, repeats):
+        wait_until_idle()
+        times.append(seconds(partial(grade, folder)))
+    return statistics.median(times)
+
+
+def wait_until_idle() -> None:
+    deadline = time.monotonic() + 90
+    while psutil.cpu_percent(1.1) > 15 and time.monotonic() < deadline:  # a worker looks for jobs once a second
+        pass
+
+
 def run_measured(*command: object, **environment: str) -> tuple[float, float]:
     """Its seconds, and the peak MB of its own process. It may exit with 1, as a rejection does."""
     began, peak = time.perf_counter(), 0
@@ -116,3 +133,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for row in rows:
         table.add_row(*map(str, row))
     Console(width=200, markup=False).print(table)
+
+
+def print_timings(timings: Iterable[Timing]) -> None:
+    print_table(["What", "Time", "Beside", "Its time", "Ratio", "Peak MB"], [timing.row for timing in timings])

@@ -21,7 +21,7 @@ def timings(yardstick: Path) -> Iterator[Timing]:
     with tempfile.TemporaryDirectory() as scratch:
         file, command = Path(scratch, "log.npz"), partial(daedalus, DAEDALUS_DATA=scratch)
         for episodes in SIZES:
-            _write_log(file, episodes)
+            write_log(file, episodes)
             size = f"{episodes:,} × {CANDIDATES} × {DIMENSIONS}"
             loading, _ = run_measured(sys.executable, "-c", LOAD, file)
             timing = partial(Timing, beside="Python loading the file", its_seconds=loading)
@@ -42,7 +42,7 @@ def timings(yardstick: Path) -> Iterator[Timing]:
             yield timing("`fit` on its training side", seconds(partial(fit, log.train)))
 
 
-def _write_log(file: Path, episodes: int) -> None:
+def write_log(file: Path, episodes: int) -> None:
     normal = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
     goal, predicted, realised = normal((episodes, DIMENSIONS)), *normal((2, episodes, CANDIDATES, DIMENSIONS))
     realised += predicted + 2 * normal((episodes, 1, DIMENSIONS))

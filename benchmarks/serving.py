@@ -38,8 +38,7 @@ def running_service(
         data = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
         Settings().cache.mkdir(parents=True, exist_ok=True)
         (data / "cache").symlink_to(Settings().cache.absolute())
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            host, port = listener.getsockname()
+        host, port = free_address()
         settings = Settings(data=data, database_url=database_url, broker_url=broker_url, host=host, port=port)
         processes = []
         for role in (serve, *[work] * workers) if broker_url else (serve,):
@@ -56,9 +55,14 @@ def running_service(
         yield settings, url, [process.pid for process in processes]
 
 
-def variants(folder: Path) -> Iterator[Path]:
+def free_address() -> tuple[str, int]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()
+
+
+def variants(folder: Path, example: Path = EXAMPLE) -> Iterator[Path]:
     """Yield `folder`, holding the example under a new name each time, or the server would repeat its first verdict."""
-    shutil.copytree(EXAMPLE, folder)
+    shutil.copytree(example, folder)
     manifest = json.loads((folder / "manifest.json").read_text())
     for number in count():
         (folder / "manifest.json").write_text(json.dumps(manifest | {"name": f"{folder.name}-{number}"}))

@@ -3,22 +3,20 @@
 import json
 import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 
 import docker
-import psutil
 
 from beds.shift import Shift
-from benchmarks.harness import Timing, daedalus, load_yardstick, megabytes, seconds
+from benchmarks.harness import Timing, daedalus, load_yardstick, median_from_idle, megabytes, seconds, wait_until_idle
 from benchmarks.serving import EXAMPLE, running_service
 from graders.doctor import examine
 from graders.grader import Grader
@@ -27,7 +25,6 @@ from graders.settings import GraderSettings
 from sandbox.backends.docker import LABEL
 from service.client import Client
 
-REPEATS = 3
 WARMING_SECONDS = 6  # after a verdict, while the next one's sandboxes start
 PUBLISHED_HEAD = "from plain_heads import DenseResolvent\n\nbuild = lambda spec: DenseResolvent(spec['F'])\n"
 # Nothing was tuned on this one: torch's own layers, and nearly the whole budget.
@@ -51,17 +48,17 @@ def timings(yardstick: Path) -> Iterator[Timing]:
         with Grader(GraderSettings()) as grader:
             grader.warm(Shift())
             for what, folders in (("Verdict, library", usual), ("The same, on a 17,000-parameter transformer", large)):
-                yield timing(what, _warm(folders, lambda folder: grader.grade(load_source(folder), Shift())))
+                yield timing(what, median_from_idle(folders, lambda folder: grader.grade(load_source(folder), Shift())))
         for sandbox in working_sandboxes():
             os.environ["DAEDALUS_SANDBOX"] = sandbox
             with running_service() as (_, url, pids), Client(url) as client:
                 post, submit = partial(_post, client), partial(daedalus, "submit", "--url", url)
                 post(next(usual))
-                taken, peak = _warm(usual, post), _peak(client, usual, pids)
+                taken, peak = median_from_idle(usual, post), _peak(client, usual, pids)
                 yield timing(f"Verdict, POST to `done`, `{sandbox}`", taken, megabytes=peak)
-                yield timing(f"Verdict, `daedalus submit`, `{sandbox}`", _warm(usual, submit))
+                yield timing(f"Verdict, `daedalus submit`, `{sandbox}`", median_from_idle(usual, submit))
             for command in ("grade", "check"):
-                taken = _warm(usual, partial(daedalus, command))
+                taken = median_from_idle(usual, partial(daedalus, command))
                 yield timing(f"`daedalus {command}` in a new process, `{sandbox}`", taken)
             del os.environ["DAEDALUS_SANDBOX"]
 
@@ -87,30 +84,15 @@ def _post(client: Client, folder: Path) -> None:
         raise SystemExit(f"The candidate got no score: {done.reason}")
 
 
-def _warm(folders: Iterator[Path], grade: Callable[[Path], object]) -> float:
-    """The median, each time from an idle machine."""
-    times = []
-    for folder in islice(folders, REPEATS):
-        _wait_until_idle()
-        times.append(seconds(partial(grade, folder)))
-    return statistics.median(times)
-
-
 def _peak(client: Client, folders: Iterator[Path], pids: list[int]) -> float:
     """Apart from the timings, since reading a process's memory slows it."""
-    _wait_until_idle()
+    wait_until_idle()
     id, peak, deadline = client.submit(next(folders)).id, 0.0, math.inf
     while time.monotonic() < deadline:
         peak = max(peak, sum(megabytes([*pids, *_containers()])))
         if client.verdict(id, wait=0.2).finished:
             deadline = min(deadline, time.monotonic() + WARMING_SECONDS)
     return peak
-
-
-def _wait_until_idle() -> None:
-    deadline = time.monotonic() + 30
-    while psutil.cpu_percent(1.1) > 15 and time.monotonic() < deadline:  # a worker looks for jobs once a second
-        pass
 
 
 def _containers() -> list[int]:
