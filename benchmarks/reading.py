@@ -15,13 +15,14 @@ import pyarrow.parquet as pq
 CANDIDATES, FEATURES, EPISODES_A_PART = 63, 50, 7300  # a part holds 0.1 GB
 REPEATS = 3
 READ = """
-import resource, sys, time
+import sys, time
 import pyarrow.parquet
 from daedalus import read_log
-memory, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+def peak():  # getrusage would start from the parent's peak
+    return 1024 * int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+memory, cpu, wall = peak(), time.process_time(), time.perf_counter()
 {}(sys.argv[1])
-grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory
-print(time.process_time() - start, 1024 * grown)
+print(time.process_time() - cpu, time.perf_counter() - wall, peak() - memory)
 """
 
 
@@ -38,7 +39,7 @@ def write(file: Path, parts: int) -> None:
 
 
 def measure(reader: str, file: Path) -> np.ndarray:
-    """Return the CPU seconds that reading takes in a fresh process, and the bytes by which its peak memory grows."""
+    """Return the CPU and wall seconds of reading in a fresh process, and the bytes by which its peak memory grows."""
     runs = [subprocess.check_output([sys.executable, "-c", READ.format(reader), file]).split() for _ in range(REPEATS)]
     return np.median(np.array(runs, float), 0)
 
@@ -50,10 +51,10 @@ if __name__ == "__main__":
     for parts in (1, 10):
         if not (file := folder / f"{parts}.parquet").exists():
             write(file, parts)
-        (theirs, _), (ours, memory) = (measure(reader, file) for reader in ("pyarrow.parquet.read_table", "read_log"))
-        size, times = file.stat().st_size, [*times, ours]
+        theirs, (cpu, wall, memory) = (measure(reader, file) for reader in ("pyarrow.parquet.read_table", "read_log"))
+        size, times = file.stat().st_size, [*times, cpu]
         print(
-            f"{size / 1e9:.2f} GB: {ours:.2f} CPU s, {ours / theirs:.2f} times pyarrow's {theirs:.2f}, in memory of "
-            f"{memory / size:.2f} times the data"
+            f"{size / 1e9:.2f} GB: {cpu:.2f} CPU s, {cpu / theirs[0]:.2f} times pyarrow's; {wall:.2f} s of wall time, "
+            f"{wall / theirs[1]:.2f} times pyarrow's; in memory of {memory / size:.2f} times the data"
         )
-    print(f"Ten times the size takes {times[1] / times[0]:.1f} times as long")
+    print(f"Ten times the size takes {times[1] / times[0]:.1f} times the CPU time")
