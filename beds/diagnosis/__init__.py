@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from beds.diagnosis.advice import is_worthwhile, recommend
+from beds.diagnosis.advice import BASELINES, CORRECTIONS, is_worthwhile, recommend
 from beds.diagnosis.endpoints import ErrorSums
 from beds.diagnosis.folds import FOLDS, Rows, blocks_of
 from beds.diagnosis.gains import Tried, try_corrections
-from beds.figures import Interval, Record
+from beds.figures import Interval, Record, format_interval
 from beds.intervals import estimate, mean_interval
 from beds.logs.baseline import baseline_notes, is_worse_than_chance
 from beds.logs.dependence import find_groups
@@ -20,7 +20,8 @@ from beds.logs.planner_log import PlannerLog
 from beds.logs.ragged import read_padded
 from beds.logs.reading.sources import Source
 from beds.picks import estimate_picks
-from resolvent.errors import BadLog
+from beds.reports import Gain, Report, Table
+from resolvent.errors import BadLog, UsageError
 from resolvent.objectives.base import picked
 
 FEWEST_EPISODES = 50
@@ -33,7 +34,7 @@ class Correction(Record):
     gain: Interval = Field(description="Its gain on held-out episodes. All corrections' intervals hold together at 95%")
 
 
-class Diagnosis(Record):
+class Diagnosis(Report):
     """What `diagnose` found. The figures of the model's error are None unless the log has all three endpoint arrays."""
 
     episodes: int
@@ -59,6 +60,22 @@ class Diagnosis(Record):
     recommendation: str
     notes: list[str] = Field(description="What was found about the log itself, such as dependence between episodes")
 
+    def table(self) -> Table:
+        return Table(
+            ["correction", f"gain in {self.objective}"],
+            [[CORRECTIONS[each.name], Gain(**dict(each.gain))] for each in self.corrections],
+        )
+
+    def sentences(self) -> list[str]:
+        said = [
+            f"{self.episodes:,} episodes of up to {self.candidates:,} candidates. Gains are over "
+            f"{BASELINES[self.baseline][0]}, whose regret is {format_interval(self.regret)}."
+        ]
+        if self.shared_fraction:
+            fraction = format_interval(self.shared_fraction)
+            said.append(f"The share of the model's squared error that all candidates have in common is {fraction}.")
+        return [*said, *self.notes, self.recommendation]
+
 
 def diagnose(source: Source, objective: Outcome | None = None, **columns: str | Sequence[str]) -> Diagnosis:
     """Say whether re-ranking would beat the planner's own pick.
@@ -71,9 +88,12 @@ def diagnose(source: Source, objective: Outcome | None = None, **columns: str | 
 
     Raises:
         BadLog: If an array is wrong, or the episodes depend on one another and form too few groups.
+        UsageError: If `objective` or a column is given with a log that has been read already.
     """
     if not isinstance(source, PlannerLog):
         return examine(read_padded(source, FEWEST_EPISODES, objective, columns))[0]
+    if objective or columns:
+        raise UsageError("This log has been read already. Give `objective` and the columns' names to read_log.")
     if len(source) < FEWEST_EPISODES:
         raise BadLog(f"The log has too few episodes: {len(source)}. Log at least {FEWEST_EPISODES}.")
     return examine(source.in_one_block())[0]
