@@ -44,6 +44,7 @@ class Log:
     reward: Reward | None = None  # the label, if `cost` is minus that
     scores: Mapping[str, np.ndarray] = field(default_factory=dict)  # [N, K] each: the user's own, to be evaluated
     notes: tuple[str, ...] = ()  # sentences that say what was taken as what
+    is_regrouped: bool = False  # the source is a table in which an episode's rows were not next to one another
     uncut: "tuple[tuple[NDArray[np.intp], Log], ...]" = ()  # if these are shortlists: the whole episodes, in parts
 
     @property
@@ -113,6 +114,7 @@ def check_log(source: Arrays, fewest: int, objective: Outcome | None) -> Log:
         reward=source.reward,
         scores={name: scores[rows] for name, scores in source.scores.items()},
         notes=source.notes,
+        is_regrouped=source.is_regrouped,
     )
 
 

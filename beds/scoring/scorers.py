@@ -52,6 +52,12 @@ def scores_of(name: str, ranker: Any, log: PlannerLog) -> list[np.ndarray]:
 def _given(name: str, scores: np.ndarray | list[np.ndarray], log: PlannerLog) -> list[np.ndarray]:
     if isinstance(scores, np.ndarray) and scores.shape == (len(log), log.candidates):
         return [scores[block.places, : block.mask.shape[1]] for block in log.blocks]
+    if isinstance(scores, np.ndarray) and scores.ndim == 1 and log.blocks[0].source.is_regrouped:
+        raise UsageError(
+            f"The scores of {name!r:.60} could be in the table's order or in the log's, which differ, since the "
+            "table's episodes are interleaved. Make them a column, and name it as `scores` to read_log; or give "
+            "the model itself."
+        )
     sizes = np.empty(len(log), int)
     for block in log.blocks:
         sizes[block.places] = block.mask.sum(1)

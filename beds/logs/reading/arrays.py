@@ -30,6 +30,7 @@ class Arrays:
     sizes: NDArray[np.intp] | None = None  # [N] the number of candidates in each episode
     reward: Reward | None = None  # the label, if `cost` is minus that
     notes: tuple[str, ...] = ()  # sentences that say what was taken as what
+    is_regrouped: bool = False  # the source is a table in which an episode's rows were not next to one another
 
     def padded(self, episodes: NDArray[np.intp] | None = None, most: int = MOST["K"]) -> "Arrays":
         """Return all the episodes, or these, with the axes N and K. Each keeps `most` candidates, real if it can."""

@@ -4,7 +4,6 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -171,13 +170,9 @@ def _open_hdf5(file: Path, stack: ExitStack) -> Stored:
     by_name: dict[str, list[str]] = {}
     for path in sorted(found, key=lambda path: (len(path), path)):
         by_name.setdefault(path.rpartition("/")[2], []).append(path)
-    readers: dict[str, Callable[[], Any]] = {}
-    sizes = {}
-    for name, same in by_name.items():
-        for key, each in ({path: [path] for path in same} | ({} if name in found else {name: same})).items():
-            readers[key] = partial(read, each[0]) if len(each) == 1 else partial(list, map(read, each))
-            sizes[key] = sum(found[path].nbytes for path in each)
-    return Stored(dict(sorted(sizes.items(), key=lambda item: "/" in item[0])), lambda name: readers[name]())
+    parts = by_name | {path: [path] for path in found}  # a dataset also goes by its whole path
+    sizes = {name: sum(found[path].nbytes for path in same) for name, same in parts.items()}
+    return Stored(sizes, lambda name: list(map(read, parts[name])) if len(parts[name]) > 1 else read(parts[name][0]))
 
 
 def _open_parquet(file: Path, stack: ExitStack) -> Stored:

@@ -1,6 +1,7 @@
 """Gathers a table that has one row a candidate into episodes."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -38,7 +39,8 @@ def gather(table: Mapping[str, np.ndarray], roles: Roles) -> Arrays:
         raise BadLog(ONLY_EXECUTED)
     check_sizes(sizes)
     order = kept[episode.argsort(stable=True)]
-    rows = slice(None) if len(order) == count and (np.diff(order) > 0).all() else order
+    is_regrouped = bool((np.diff(order) < 0).any())
+    rows = order if is_regrouped or len(order) < count else slice(None)
 
     scores = {name: _numbers(table, name, is_single=True)[rows] for name in roles.pop("scores", [])}
     named = {}
@@ -56,7 +58,7 @@ def gather(table: Mapping[str, np.ndarray], roles: Roles) -> Arrays:
     if (names := roles.get("features", ["features"])) != ["features"]:
         named.setdefault("feature_names", np.array(_feature_names(table, names)))
     notes = (f"{unlabelled:,} rows have no label, and are left out.",) if unlabelled else ()
-    return Arrays(named, scores, sizes, notes=notes)
+    return Arrays(named, scores, sizes, notes=notes, is_regrouped=is_regrouped)
 
 
 def holds_numbers(column: np.ndarray) -> bool:
@@ -110,9 +112,16 @@ def _episode_numbers(keys: list[np.ndarray]) -> NDArray[np.intp]:
     if not len(episode):
         return episode
     starts = np.flatnonzero(np.append(True, np.any([key[1:] != key[:-1] for key in keys], 0)))
-    runs = np.stack([np.unique(key[starts], return_inverse=True)[1] for key in keys], 1)
+    runs = np.stack([_numbered(key[starts]) for key in keys], 1)
     _, first, which = np.unique(runs, axis=0, return_index=True, return_inverse=True)
     return np.repeat(first.argsort().argsort()[which], np.diff(starts, append=len(episode)))
+
+
+def _numbered(labels: np.ndarray) -> NDArray[np.intp]:
+    """Give equal labels one number. Text that looks the same is equal, as with a no-break space for a plain one."""
+    if labels.dtype.kind == "U":
+        labels = np.array([unicodedata.normalize("NFKC", label) for label in labels.tolist()])
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def _one_an_episode(array: np.ndarray, sizes: NDArray[np.intp], order: NDArray[np.intp], name: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from resolvent.errors import BadLog
 
 SVMLIGHT_ROW = re.compile(r"\s*[-+.\deE]+\s+(qid|\d+):")
 GROUPED_DIGITS = re.compile(r"(?:^|;)(-?[1-9]\d{0,2}\.\d{3})(?=;|$)")
+DECIMAL_COMMA = r"^\s*([-+]?\d+),(\d+([eE][-+]?\d+)?)\s*$"
 SAMPLE_BYTES = 1 << 20
 
 
@@ -58,7 +59,19 @@ def _open_csv(file: Path, stream: IO[bytes], lines: list[str], skipped: int) -> 
             f"{file} cannot be read as CSV ({str(error)!r:.200}). It must be UTF-8, with the columns' names on its "
             "first line and then one row a candidate."
         ) from None
-    return open_table(table)
+    return open_table(_with_decimal_points(table) if has_commas else table)
+
+
+def _with_decimal_points(table: Any) -> Any:
+    """One odd cell leaves its whole column as text. Respell the other cells, so that only the odd one is blamed."""
+    import pyarrow as pa
+    from pyarrow.compute import replace_substring_regex
+
+    columns = [
+        replace_substring_regex(each, DECIMAL_COMMA, r"\1.\2") if pa.types.is_string(each.type) else each
+        for each in table.columns
+    ]
+    return pa.table(columns, table.column_names)
 
 
 def _skip_if_blank(row: Any) -> str:

@@ -15,7 +15,7 @@ from sklearn.datasets import dump_svmlight_file
 from beds.logs.bed_file import decode
 from beds.logs.build import make_bed
 from beds.logs.reading import files
-from daedalus import BadLog, diagnose, evaluate, read_log
+from daedalus import BadLog, UsageError, diagnose, evaluate, read_log
 
 N, K = 120, 6
 
@@ -127,7 +127,26 @@ def test_diagnose_takes_columns_or_a_log_that_has_been_read(arrays):
     table = frame(arrays).rename(columns={"relevance": "stars"})
     found = diagnose(table, reward="stars")
     assert "`reward`: 'stars'" in found.notes[0]
-    assert found == diagnose(read_log(table, reward="stars"))
+    log = read_log(table, reward="stars")
+    assert found == diagnose(log)
+    assert "gain in reward" in str(found)
+    assert found.recommendation in " ".join(str(found).split())
+    with pytest.raises(UsageError, match="read already"):
+        diagnose(log, base_scores="a")
+
+
+def test_a_score_for_each_row_is_not_matched_to_rows_that_were_regrouped(arrays):
+    table = frame(arrays)
+    in_order = evaluate(table, table.a)
+    table = table.iloc[arrays["mask"].nonzero()[1].argsort(stable=True)]
+    with pytest.raises(UsageError, match="interleaved"):
+        evaluate(table, table.a)
+    assert evaluate(read_log(table, scores="a"), "a") == in_order
+
+
+def test_episode_names_that_look_alike_are_one_episode():
+    names = ["café 1", "café\N{NO-BREAK SPACE}1", "cafe\N{COMBINING ACUTE ACCENT} 1", "b", "b"]
+    assert read_log({"episode": np.array(names), "cost": np.arange(5.0)}).mask.sum(1).tolist() == [3, 2]
 
 
 def test_a_trajectory_ends_at_its_last_step(endpoints):
@@ -218,3 +237,11 @@ def test_a_point_among_decimal_commas_is_not_guessed_at(tmp_path):
     (file := tmp_path / "log.csv").write_text("episode;load;cost\n1;2.634;0,5\n1;950;1,5\n2;1.200;0,5\n2;3;2\n")
     with pytest.raises(BadLog, match=r"2\.634, whose point may separate thousands"):
         read_log(file)
+
+
+def test_among_decimal_commas_only_the_odd_cell_is_blamed(tmp_path):
+    (file := tmp_path / "log.csv").write_text("episode;cost\n1;0,5\n1;-1,5e-1\n2;1 200,5\n2;2\n")
+    with pytest.raises(BadLog, match="'1 200,5' in row 3"):
+        read_log(file)
+    file.write_text(file.read_text().replace("1 200,5", "none") + "2;3,25\n")
+    np.testing.assert_allclose(-read_log(file).values, [[0.5, -0.15], [2, 3.25]], rtol=1e-6)
