@@ -53,10 +53,10 @@ def make_arm(name: str, given: ArmLike, open_file: Callable[[Path], UserFile] = 
         reranker = FunctionReranker(given)
     else:
         raise UsageError(
-            f"The arm {name!r} is a {type(given).__name__}. Pass a reranker, a torch module that gives scores, "
-            "a function of (predicted, base_costs), or a path."
+            f"The arm {name!r} has the type {type(given).__name__}. Pass a reranker, a torch module that gives "
+            "scores, a function of (predicted, base_costs), or a path."
         )
-    return Arm(name, reranker, given, fingerprint(given.ranker if isinstance(given, ModuleReranker) else given))
+    return Arm(name, reranker, given, fingerprint(given, reads_libraries=True))
 
 
 class FunctionReranker(Reranker):
@@ -92,5 +92,5 @@ def _read_arm(name: str, text: str, open_file: Callable[[Path], UserFile]) -> Ar
         )
     if path.suffix == ".py":
         function = FunctionReranker(FileFunction(open_file(path.resolve()), part or DEFAULT_FUNCTION))
-        return Arm(name, function, None, fingerprint(function.load()))
+        return Arm(name, function, None, fingerprint(function.load(), reads_libraries=True))
     return make_arm(name, load(text))

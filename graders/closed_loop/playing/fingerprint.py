@@ -37,11 +37,12 @@ def sources_digest() -> str:
     return digest.hexdigest()
 
 
-def fingerprint(*things: Any) -> str:
+def fingerprint(*things: Any, reads_libraries: bool = False) -> str:
     """Return a digest of `things`, and of the code, settings and weights that they refer to.
 
-    A pickle will not do, as it holds addresses that differ between processes. An object of an installed package, such
-    as a simulator, counts by its type alone.
+    A pickle will not do, as it holds addresses that differ between processes. An object of an installed package counts
+    by its type alone, since a simulator's state changes as it is played. With `reads_libraries` its state counts too,
+    which tells two fitted models apart.
     """
     digest, seen, waiting = hashlib.sha256(), {}, list(things)
     while waiting:
@@ -51,11 +52,11 @@ def fingerprint(*things: Any) -> str:
             digest.update(repr(thing).encode(errors="backslashreplace"))
         elif id(thing) not in seen:
             seen[id(thing)] = thing  # kept alive, so that its id is not used again
-            waiting.extend(_parts(thing))
+            waiting.extend(_parts(thing, reads_libraries))
     return digest.hexdigest()
 
 
-def _parts(thing: Any) -> Iterator[Any]:
+def _parts(thing: Any, reads_libraries: bool) -> Iterator[Any]:
     if isinstance(thing, torch.Tensor):
         with suppress(RuntimeError, TypeError, ValueError):  # sparse, or without data
             yield from (tuple(thing.shape), thing.detach().cpu().flatten().contiguous().view(torch.uint8).numpy())
@@ -66,11 +67,13 @@ def _parts(thing: Any) -> Iterator[Any]:
     elif isinstance(thing, list | tuple):
         yield from thing
     elif isinstance(thing, set | frozenset):
-        yield from sorted(map(fingerprint, thing))
+        yield from sorted(fingerprint(each, reads_libraries=reads_libraries) for each in thing)
     elif isinstance(thing, partial):
         yield from (thing.func, thing.args, thing.keywords)
     elif isinstance(thing, MethodType):
         yield from (thing.__func__, thing.__self__)
+    elif isinstance(thing, staticmethod | classmethod | property):
+        yield thing.fget if isinstance(thing, property) else thing.__func__
     elif isinstance(thing, CodeType):
         yield from (thing.co_code, thing.co_consts, thing.co_names)
     elif isinstance(thing, FunctionType):
@@ -80,9 +83,20 @@ def _parts(thing: Any) -> Iterator[Any]:
         if _is_users(thing):
             yield from (thing.__bases__, {name: each for name, each in vars(thing).items() if name != "__slotnames__"})
     elif not isinstance(thing, ModuleType):
-        state = getattr(thing, "__dict__", {})
-        is_read = isinstance(thing, torch.nn.Module) or _is_users(type(thing))
-        yield from (type(thing), state if is_read else state.get("__wrapped__"))
+        yield from _object_parts(thing, reads_libraries)
+
+
+def _object_parts(thing: Any, reads_libraries: bool) -> Iterator[Any]:
+    yield type(thing)
+    if isinstance(thing, torch.jit.ScriptModule):  # its code and weights are not among its attributes
+        yield from (getattr(thing, "code", None), thing.state_dict(), list(thing.children()))
+    elif isinstance(thing, torch.nn.Module) or _is_users(type(thing)):
+        yield object.__getstate__(thing)  # its attributes and its slots
+    else:
+        yield getattr(thing, "__dict__", {}).get("__wrapped__")
+        if reads_libraries:
+            with suppress(Exception):  # a lock or an open file, say
+                yield thing.__reduce_ex__(4)  # what pickle would store
 
 
 def _function_parts(function: FunctionType) -> Iterator[Any]:

@@ -5,15 +5,20 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from dataclasses import dataclass
 
 import joblib
+import numpy as np
 import pytest
 import torch
 from distributed import Client
+from sklearn.tree import DecisionTreeRegressor
 
 import daedalus
 from daedalus import TaskError, UsageError
 from graders.closed_loop.playing.fingerprint import fingerprint
+from resolvent.fitted import FittedReranker, Network
+from resolvent.trees import Trees
 from tests.graders.closed_loop import toys
 from tests.graders.closed_loop.toys import pick, true_cost
 
@@ -164,6 +169,38 @@ def test_an_edited_task_starts_afresh_unless_its_episodes_are_named(stopped, is_
     task.write_text(TASK + "MENDED = True\n")
     trial(task, resume=note.rpartition("set resume to ")[2] if is_named else None)
     assert plays(task).total() == total
+
+
+def by_tree(sign):
+    ends = np.random.default_rng(0).normal(size=(200, 2))
+    tree = DecisionTreeRegressor(random_state=0).fit(ends, sign * ends.sum(1))
+    return lambda predicted, base_costs: tree.predict(predicted)
+
+
+def by_fitted_reranker(sign):
+    line = Network("linear", 4)
+    line.load_state_dict({"line.weight": -sign * torch.tensor([[1.0, 1, 0, 0]])})
+    no_trees = Trees.weighted_sum([])
+    return FittedReranker(["x", "y"], True, False, {}, no_trees, [(1.0, line)], torch.zeros(4), torch.ones(4))
+
+
+@dataclass(slots=True)
+class BySlot:
+    sign: int
+
+    def __call__(self, predicted, base_costs):
+        return self.sign * predicted.sum(-1)
+
+
+@pytest.mark.parametrize("make", [by_tree, by_fitted_reranker, BySlot])
+def test_an_arm_that_is_fitted_again_does_not_inherit_its_namesakes_episodes(make, tmp_path):
+    def gain(sign):
+        result = daedalus.trial(pick, {"mine": make(sign)}, 40, jobs=1, progress=False, resume=tmp_path / "played")
+        return result.arms["mine"].cost.gain.value, (tmp_path / "played").stat().st_size
+
+    good, bad, good_again = map(gain, (1, -1, 1))
+    assert bad[0] < 0 < good[0]
+    assert good_again == (good[0], bad[1])  # nothing more was played
 
 
 def test_resume_overwrites_no_other_file(tmp_path):

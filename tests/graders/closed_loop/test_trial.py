@@ -187,7 +187,7 @@ def test_a_faulty_arm_is_named(arm, cause):
         ({"seed": -1}, "seed must be"),
         ({"timeout": 0}, "timeout must be"),
         ({"arms": [true_cost]}, "by name"),
-        ({"arms": {"mine": 3}}, "'mine' is a int"),
+        ({"arms": {"mine": 3}}, "'mine' has the type int"),
         ({"arms": {"mine": lambda predicted: 0}}, r"function of \(predicted, base_costs\)"),
         ({"arms": {"mine": "nowhere.safetensors"}}, "cannot be loaded"),
         ({"task": lambda seed: 0}, r"\(seed, reranker\)"),
