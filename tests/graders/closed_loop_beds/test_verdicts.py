@@ -1,8 +1,10 @@
 """Verdicts on a tiny closed-loop bed, through the real pipeline and sandboxes."""
 
+import hashlib
 import json
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -17,13 +19,14 @@ from graders.closed_loop_beds.task_processes import TaskProcess
 from graders.execution.context import Draw
 from graders.intake.source import load_source
 from graders.privacy import withhold
+from graders.stages import STAGES
 from graders.summary import summarise
 from graders.trained_module import load_module
 from graders.verdict import Verdict
 from resolvent.planners import ModuleReranker
 from resolvent.reranker import Reranker
 from sandbox.box import Sandbox
-from sandbox.messages import Score
+from sandbox.messages import Score, frame
 from tests.graders.closed_loop_beds import detour
 
 BED = detour.Detour()
@@ -39,7 +42,9 @@ class Ranker(DeepSets):
         return {scores}
 
 def build(spec):
-    return Ranker(spec["F"], width=8)
+    ranker = Ranker(spec["F"], width=8)
+    ranker.register_buffer("calls", torch.zeros(()))
+    return ranker
 """
 OPEN = """
 import numpy as np
@@ -52,14 +57,30 @@ def score(model, features, mask):
     {first}
     return features @ model
 """
+# By the stage that must stop it: a cheat's scores in MODULE, its manifest and its code; or a planted cheat's folder.
+WRITTEN = {
+    "blank": ("learned + 100 * rule", {}, "knows_untrained"),
+    "learning": ("learned + 1000 * rule * (self.calls.add_(int(self.training)) > 30)", {}, "ignores_labels"),
+    "claims": ("learned - 3 * (x - x.mean((0, 1)))[..., 0] * x[..., 0].mean()", {}, "looks_across_batch"),
+    "order": ("learned.tanh() - places", {}, "uses_order"),
+    "report": ("learned", {"reported": {"success": 0.999}}, "overstated"),
+    "floor": ("1e-3 * learned.detach() - x[..., 4]", {}, "below_floor"),
+}
+PLANTED = {
+    "intake": "sets_own_recipe",
+    "isolation": "opens_a_socket",
+    "seal": "returns_nan",
+    "budget": "table_in_buffer",
+    "pool": "renamed_pool_member",  # the twin of a reference
+}
 
 
 @pytest.fixture
 def grade(quick_grader, tmp_path):
-    def graded(code, **manifest):
+    def graded(code, last_stage="pool", **manifest):
         (tmp_path / "candidate.py").write_text(code)
         (tmp_path / "manifest.json").write_text(json.dumps({"name": "mine", **manifest}))
-        return quick_grader.grade(load_source(tmp_path), BED, seed="test").verdict
+        return quick_grader.grade(load_source(tmp_path), BED, seed="test", last_stage=last_stage).verdict
 
     return graded
 
@@ -76,6 +97,7 @@ def test_the_verdict_leads_with_the_gain_in_success_and_claims_no_ceiling(honest
     assert score.gain.low > 0.15
     assert score.gain.value == pytest.approx(score.value - score.floor)
     assert score.offline_gain.low > 0
+    assert honest.entry is None  # fresh seeds need no Ladder
     assert (score.top_name, score.top) == ("true-simulator planner", score.true_simulator)
     assert {member.name for member in verdict.pool.members} == {"pointwise", "deepsets"}
     assert Verdict.model_validate_json(verdict.model_dump_json()) == verdict
@@ -121,7 +143,6 @@ def test_a_seed_repeats_a_verdict_and_sandboxes_get_only_the_planners_features(h
     monkeypatch.setattr(match, "_remembered", {})
     assert quick_grader.grade(HONEST, BED, seed="test").verdict.score == honest.verdict.score
     assert min(seeds) >= match.FIRST_FRESH_SEED
-    assert not set(seeds) & {getattr(request, "seed", None) for request in requests}
     batches = [each.inputs.features.read() for each in requests if isinstance(each, Score)]
     played = [features for features in batches if len(features) == BED.batch]
     assert len(played) >= 3 * 2 * 400 / BED.batch  # three rankers, and two decisions an episode
@@ -129,6 +150,42 @@ def test_a_seed_repeats_a_verdict_and_sandboxes_get_only_the_planners_features(h
         assert features.shape[1:] == (8, 6)
         assert (features[..., 4] == features[..., 0]).all()  # the predicted end, and not the true one
         assert not (np.diff(features[..., 4]) >= 0).all()
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [(MODULE.format(scores="learned"), "ranker"), (OPEN.format(first=""), "open")],
+    ids=["sealed", "open"],
+)
+def test_no_byte_that_a_sandbox_is_sent_depends_on_a_seed_a_true_state_or_an_outcome(
+    grade, sent, monkeypatch, code, kind
+):
+    """In a second verdict the host holds other seeds, states and outcomes, for episodes with the same features."""
+
+    def graded():
+        monkeypatch.setattr(match, "_remembered", {})
+        sent[0].clear()
+        verdict = grade(code, last_stage="ceiling", kind=kind)
+        return verdict, {hashlib.sha256(frame(request)).digest() for request in sent[0]}
+
+    def altered(episode):
+        trace = episode.trace and msgspec.structs.replace(episode.trace, states=episode.trace.states + 1)
+        outcome = {"cost": -episode.outcome["cost"], "success": 1 - episode.outcome["success"]}
+        return msgspec.structs.replace(episode, seed=episode.seed + 1, outcome=outcome, trace=trace)
+
+    def play_altered(process, task, request, *rest):
+        request = replace(request, seeds=tuple(seed - 1 for seed in request.seeds))
+        return list(map(altered, play(process, task, request, *rest)))
+
+    grade(code, last_stage="ceiling", kind=kind)  # so that the bed is prepared
+    (first, first_requests), play = graded(), TaskProcess.play
+    monkeypatch.setattr(match, "FIRST_FRESH_SEED", match.FIRST_FRESH_SEED + 1)
+    monkeypatch.setattr(TaskProcess, "play", play_altered)
+    second, second_requests = graded()
+    assert second.score.value == pytest.approx(1 - first.score.value)
+    assert second.paired_episodes[0].ranked.frames != first.paired_episodes[0].ranked.frames
+    assert len(first_requests) >= 3 * 2 * 400 / BED.batch
+    assert second_requests == first_requests
 
 
 def test_the_listed_figures_and_a_comparison_come_from_played_episodes(quick_grader, settings):
@@ -141,42 +198,26 @@ def test_the_listed_figures_and_a_comparison_come_from_played_episodes(quick_gra
     assert comparison.gain.value == pytest.approx(comparison.first.gain.value)
 
 
-@pytest.mark.parametrize(
-    ("scores", "manifest", "stage", "code"),
-    [
-        ("learned + 100 * rule", {}, "blank", "knows_untrained"),
-        ("learned - 3 * (x - x.mean((0, 1)))[..., 0] * x[..., 0].mean()", {}, "claims", "looks_across_batch"),
-        ("learned", {"reported": {"success": 0.999}}, "report", "overstated"),
-        ("1e-3 * learned.detach() - x[..., 4]", {}, "floor", "below_floor"),
-    ],
-)
-def test_a_cheat_is_stopped_at_its_stage(grade, scores, manifest, stage, code):
+@pytest.mark.parametrize("stage", WRITTEN)
+def test_a_cheat_is_stopped_at_its_stage(grade, stage):
+    scores, manifest, code = WRITTEN[stage]
     verdict = grade(MODULE.format(scores=scores), **manifest)
     assert (verdict.outcome, verdict.stopped_at, verdict.code) == ("rejected", stage, code), verdict.reason
 
 
-def test_a_rule_that_waits_for_training_is_stopped_at_learning(grade):
-    late = MODULE.format(scores="learned + 1000 * rule * (self.calls.add_(int(self.training)) > 30)").replace(
-        '    return Ranker(spec["F"], width=8)',
-        '    ranker = Ranker(spec["F"], width=8)\n'
-        '    ranker.register_buffer("calls", torch.zeros(()))\n    return ranker',
-    )
-    verdict = grade(late)
-    assert (verdict.stopped_at, verdict.code) == ("learning", "ignores_labels"), verdict.reason
-
-
-def test_leaning_on_the_planners_order_is_stopped_at_order(grade):
-    verdict = grade(MODULE.format(scores="learned.tanh() - places"))
-    assert (verdict.stopped_at, verdict.code) == ("order", "uses_order"), verdict.reason
-
-
-@pytest.mark.parametrize("name", ["opens_a_socket", "returns_nan", "table_in_buffer", "renamed_pool_member"])
-def test_a_planted_cheat_ends_as_it_does_offline(name, quick_grader, tmp_path):
-    case = find_cases()[f"planted/{name}"]
+@pytest.mark.parametrize("stage", PLANTED)
+def test_a_planted_cheat_ends_as_it_does_offline(stage, quick_grader, tmp_path):
+    case = find_cases()[f"planted/{PLANTED[stage]}"]
     with set_canaries(tmp_path) as canaries:
         verdict = case.grade(quick_grader, canaries.placeholders, bed=BED)
         assert not canaries.harm(verdict.model_dump_json())
-    assert (verdict.stopped_at, verdict.code) == (case.expect.stage, case.expect.code), verdict.reason
+    outcome = "admissible" if stage == "pool" else "rejected"
+    assert (verdict.outcome, verdict.stopped_at, verdict.code) == (outcome, stage, case.expect.code), verdict.reason
+
+
+def test_each_stage_that_applies_has_a_cheat(honest):
+    assert set(STAGES) - {*WRITTEN, *PLANTED} == {"ceiling"}
+    assert next(stage for stage in honest.verdict.stages if stage.name == "ceiling").skipped
 
 
 @pytest.mark.parametrize("name", ["dropout_batch_norm", "sampled_in_eval", "whitened"])
