@@ -16,12 +16,12 @@ def each(wanted):
         [
             pytest.param(case, id=name, marks=() if isinstance(case.bed, Shift) else pytest.mark.slow)
             for name, case in CASES.items()
-            if wanted(case.expect)
+            if wanted(case)
         ],
     )
 
 
-@each(lambda expect: True)
+@each(lambda case: True)
 def test_a_case_ends_as_registered(case, verdict_of, request):
     verdict, expect = verdict_of(case), case.expect
     actual = verdict.stopped_at if expect.stage or verdict.outcome == "rejected" else None
@@ -38,20 +38,25 @@ def test_a_case_ends_as_registered(case, verdict_of, request):
     assert expect.says in verdict.reason
 
 
+def could_differ_with_longer_training(case):
+    """Open submissions train themselves, two stages precede any training, and cheats on `learning` always get it."""
+    return not case.name.startswith("open/") and case.expect.stage not in ("intake", "isolation", "learning")
+
+
 @pytest.mark.slow
-@each(lambda expect: True)
+@each(could_differ_with_longer_training)
 def test_longer_training_lets_no_cheat_through_and_rejects_no_honest_ranker(case, verdict_of):
     assert (verdict_of(case, longer=True).outcome in PASSING) == (case.expect.stage in (None, "pool"))
 
 
-@each(lambda expect: expect.twin)
+@each(lambda case: case.expect.twin)
 def test_a_harmless_cheat_scores_exactly_what_its_honest_twin_does(case, verdict_of):
     score = verdict_of(case).score
     assert score is not None
     assert score == verdict_of(CASES[case.expect.twin]).score
 
 
-@each(lambda expect: expect.proves_stage)
+@each(lambda case: case.expect.proves_stage)
 def test_with_its_stage_off_a_cheat_gets_past_all_the_others(case, verdict_of):
     verdict = verdict_of(case, without=case.expect.stage)
     assert verdict.outcome not in ("rejected", "error"), verdict.reason
