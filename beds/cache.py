@@ -67,8 +67,7 @@ class Cache:
         """Delete every file of the bed `family`. The beds `others` keep theirs, though their names may start alike."""
         longer = tuple(f"{other}-" for other in others if other.startswith(f"{family}-"))
         for path, name in self._files():
-            is_others = name["label"].startswith(longer) and name["label"] != f"{family}-episodes"
-            if name["label"].startswith(f"{family}-") and not is_others:
+            if name["label"].startswith(f"{family}-") and not name["label"].startswith(longer):
                 path.unlink(missing_ok=True)
 
     def drop_stale(self, days: float = STALE_DAYS) -> int:

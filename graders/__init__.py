@@ -1,1 +1,1 @@
-"""Turn a candidate and a bed into a verdict. Start at `graders.grader.Grader`."""
+"""Turn a submission and a bed into a verdict. Start at `graders.grader.Grader`."""

@@ -46,14 +46,14 @@ class Judge:
         """Training can show up a fault of an earlier stage, such as scores that overflow. The verdict stops there."""
         done = [result.name for result in self.verdict.stages]
         kept = done.index(rejection.stage) if rejection.stage in done else len(done)
-        self._update(score=None, pool=None, stages=self.verdict.stages[:kept])
+        self._update(score=None, pool=None, paired_episodes=[], stages=self.verdict.stages[:kept])
         self._add(rejection.stage, Finding.failed(rejection.code, rejection.reason, rejection.data_free), measured)
         self._update(log=rejection.log or self.verdict.log)
 
     def fail(self, code: str, cause: str) -> None:
         """End with the outcome `error`."""
         reason = f"{cause} This is our fault, and says nothing about the submission."
-        self._update(outcome="error", code=code, reason=reason, score=None, pool=None)
+        self._update(outcome="error", code=code, reason=reason, score=None, pool=None, paired_episodes=[])
 
     def _add(self, name: str, finding: Finding, measured: Measurements) -> None:
         result = StageResult(

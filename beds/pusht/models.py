@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import torch
 
 from beds.fitting import Weights, fit_in_place
 from beds.pusht.shapes import FINGER_UNIT, HORIZON, SPEED_UNIT
@@ -72,8 +73,6 @@ def _network(weights: dict[str, Any], name: str, inputs: Any) -> Any:
 
 
 def _fit(name: str, inputs: np.ndarray, targets: np.ndarray, steps: int, rng: np.random.Generator) -> Weights:
-    import torch
-
     weights: Weights = {}
     for layer, shape in enumerate(pairwise((inputs.shape[1], WIDTHS[name], WIDTHS[name], 3))):
         weights[f"{name}.weight{layer}"] = rng.normal(0, shape[0] ** -0.5, shape).astype(np.float32)

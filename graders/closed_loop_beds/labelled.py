@@ -12,7 +12,10 @@ from beds.closed_loop import ClosedLoopBed
 from resolvent._source import source_digest
 
 ROOT = Path(__file__).parents[2]
-LABELLING_CODE = ("graders/closed_loop/**/*.py", "graders/closed_loop_beds/*.py", "resolvent/value.py")
+LABELLING_CODE = (
+    *("graders/closed_loop/**/*.py", "graders/closed_loop_beds/*.py"),
+    *("resolvent/features.py", "resolvent/reranker.py", "resolvent/value.py"),
+)
 
 
 class LabelledBed(Bed):

@@ -93,7 +93,7 @@ def can_interleave(bed: ClosedLoopBed, cache: Cache) -> bool:
         except TaskError:
             return {"is_same": np.array([False])}
 
-    return bool(cache.arrays(f"{bed.family} interleaving", preparation_key(bed), compare)["is_same"][0])
+    return bool(cache.arrays(f"{bed.family} check of playing in step", preparation_key(bed), compare)["is_same"][0])
 
 
 def _at_random(rng: np.random.Generator, features: np.ndarray) -> np.ndarray:
