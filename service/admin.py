@@ -3,23 +3,10 @@
 import socket
 from dataclasses import dataclass
 
-from resolvent.errors import TokenError
 from service.settings import Settings
 from service.store import regrades, tokens, workers
 from service.store.database import Database, has_database
 from service.store.tokens import TokenInfo
-
-__all__ = [
-    "TokenError",
-    "TokenInfo",
-    "create_token",
-    "list_tokens",
-    "prune",
-    "regrade",
-    "revoke_token",
-    "worker_is_healthy",
-]
-
 
 PRUNED_AT_ONCE = 100  # in one transaction, so that a running server is not held up
 

@@ -13,7 +13,7 @@ import uvicorn
 from resolvent.errors import SetupError
 from service import broker
 from service.catalogue import Catalogue
-from service.logs import configure_logging
+from service.logging_setup import configure_logging
 from service.settings import Settings
 from service.store import queue, results, tokens
 from service.store.database import Database

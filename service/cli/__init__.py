@@ -10,19 +10,19 @@ from typing import Annotated
 import typer
 
 from resolvent.errors import InternalError, UsageError
-from service.cli.added_beds import bed
-from service.cli.evaluating import evaluate, fit
+from service.cli.commands.added_beds import bed
+from service.cli.commands.diagnosing import diagnose
+from service.cli.commands.evaluating import evaluate, fit
+from service.cli.commands.grading import check, compare, grade
+from service.cli.commands.image import build_image
+from service.cli.commands.inspecting import beds, doctor
+from service.cli.commands.operating import prune, regrade, serve, token, worker
+from service.cli.commands.recording import record
+from service.cli.commands.replaying import replay
+from service.cli.commands.starting import init
+from service.cli.commands.submitting import submit
+from service.cli.commands.trials import improve, trial
 from service.cli.exits import CommandError, ExitStatus
-from service.cli.grading import check, compare, grade
-from service.cli.image import build_image
-from service.cli.inspecting import beds, doctor
-from service.cli.logs import diagnose
-from service.cli.operating import prune, regrade, serve, token, worker
-from service.cli.recording import record
-from service.cli.replaying import replay
-from service.cli.starting import init
-from service.cli.submitting import submit
-from service.cli.trials import improve, trial
 
 app = typer.Typer(
     name="daedalus",
@@ -63,6 +63,7 @@ def _common_options(
 
 
 def main() -> None:
+    """Run the command. An error's exit status follows from whose fault it is, unless the command has chosen one."""
     atexit.register(gc.freeze)  # spares the last collection, of all that was imported
     try:
         app(prog_name="daedalus")

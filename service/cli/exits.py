@@ -12,6 +12,7 @@ class ExitStatus(IntEnum):
     REJECTED = 1
     WRONG_CALL = 2
     ERROR = 3
+    INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
 class CommandError(DaedalusError):
@@ -24,7 +25,7 @@ class CommandError(DaedalusError):
 
 @contextmanager
 def exiting(status: ExitStatus, *kinds: type[Exception]) -> Iterator[None]:
-    """End the command with `status` on these kinds of exception, whose messages are written for users."""
+    """End the command with `status` on these kinds of exception, in place of the status that `main` gives them."""
     try:
         yield
     except kinds as error:

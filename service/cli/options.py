@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, BadParameter, Option
 
-from resolvent.errors import UsageError
 from service.cli.exits import CommandError, ExitStatus, exiting
 
 if TYPE_CHECKING:
@@ -100,8 +99,7 @@ def read_submission(path: Path, param: list[str] | None) -> "RankerSource":
     from graders.intake.source import read_source
 
     submission = read_source(read_archive(path))
-    with exiting(ExitStatus.WRONG_CALL, UsageError):
-        return submission.with_manifest(read_params(param))
+    return submission.with_manifest(read_params(param))
 
 
 def read_archive(path: Path) -> bytes:

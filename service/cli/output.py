@@ -10,7 +10,7 @@ from typer import Exit
 
 from graders.verdict import Verdict, refused
 from resolvent.errors import Rejection
-from service.cli.exits import ExitStatus, exiting
+from service.cli.exits import ExitStatus
 from service.cli.report import describe
 from service.cli.terminal import note, show, show_json
 
@@ -26,8 +26,7 @@ def conclude(verdict: Verdict, as_json: bool, save: Path | None = None, weights:
     if save and weights is None:
         note(f"There are no trained weights, so {save} was not written.")
     elif save and weights:
-        with exiting(ExitStatus.ERROR, OSError):
-            save.write_bytes(weights)
+        save.write_bytes(weights)
         note(f"The trained weights are in {save}.")
     raise Exit(STATUSES.get(verdict.outcome or "", ExitStatus.OK))
 

@@ -2,7 +2,7 @@
 
 from resolvent.errors import SetupError
 from service import broker
-from service.logs import configure_logging
+from service.logging_setup import configure_logging
 from service.settings import Settings
 from service.store.database import Database
 from service.worker.loop import Worker

@@ -1,5 +1,6 @@
 import pytest
 
+from resolvent.errors import TokenError
 from service import admin
 from service.client import Client, Refusal
 from tests.service.samples import archive, end, enter, take
@@ -67,9 +68,9 @@ def test_a_token_is_not_stored_and_revoking_the_last_does_not_open_the_service(s
 
 def test_wrong_names_for_tokens_and_owners_are_refused(site):
     for owner in ("", "two words", "ada\n", "<b>", "a" * 65):
-        with pytest.raises(admin.TokenError, match="cannot name an owner"):
+        with pytest.raises(TokenError, match="cannot name an owner"):
             admin.create_token(site.settings, owner)
-    with pytest.raises(admin.TokenError, match="No live token"):
+    with pytest.raises(TokenError, match="No live token"):
         admin.revoke_token(site.settings, "nobody")
 
 

@@ -8,7 +8,7 @@ from graders.closed_loop.record import probe
 from graders.closed_loop.task import load_task
 from graders.verdict import Interval, PairedEpisode, Playback
 from resolvent.errors import Refusal, TaskError
-from service import logged_beds
+from service import added_beds
 from service.catalogue import Catalogue
 from service.cli.report import describe
 from service.cli.terminal import show
@@ -55,7 +55,7 @@ def write(folder, files):
 def add(site, name, task, **options):
     """As the operator does, on a machine that shares only the database."""
     settings = site.settings.model_copy(update={"data": task.parent.parent / "operator"})
-    return logged_beds.add_task_bed(settings, name, str(task), 100, **options)[0]
+    return added_beds.add_task_bed(settings, name, str(task), 100, **options)[0]
 
 
 def worker_beds(site):
@@ -80,7 +80,7 @@ def test_a_task_reaches_a_worker_with_its_neighbours_and_its_files_and_no_others
 
     add(shared, "mine", write(tmp_path / "mine", TASK | {"weights/price.txt": "3"}), replace=True)
     assert cost_on(shared, "mine") == 3
-    logged_beds.remove_bed(shared.settings.model_copy(update={"data": tmp_path / "operator"}), "yours")
+    added_beds.remove_bed(shared.settings.model_copy(update={"data": tmp_path / "operator"}), "yours")
     Catalogue(shared.settings, shared.database).delete_copies_of_removed_beds()
     assert [file.read_text() for file in (shared.settings.data / "tasks").rglob("price.txt")] == ["3"]
 
@@ -123,7 +123,7 @@ def test_a_bed_that_cannot_be_prepared_does_not_replace_the_one_that_is_there(sh
 def test_with_no_shared_database_a_bed_stops_when_a_file_is_edited_but_not_when_the_task_writes_one(site, tmp_path):
     logging = TASK["task.py"] + "with open(__file__.replace('task.py', 'log.txt'), 'a') as log:\n    log.write('ran')\n"
     task = write(tmp_path / "mine", TASK | {"task.py": logging, "weights/price.txt": "1", "log.txt": ""})
-    logged_beds.add_task_bed(site.settings, "mine", str(task), 100)
+    added_beds.add_task_bed(site.settings, "mine", str(task), 100)
     assert [cost_on(site, "mine") for _ in range(2)] == [1, 1]
     write(task.parent, {"weights/price.txt": "2"})
     with pytest.raises(Refusal, match=r"weights/price\.txt, is gone or edited"):

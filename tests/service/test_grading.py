@@ -15,7 +15,7 @@ import pytest
 import safetensors.torch
 
 from cheats.void_beds import sound
-from service import admin, logged_beds
+from service import added_beds, admin
 from service.client import Client, Refusal
 from service.settings import Settings
 from service.store.database import Database
@@ -75,7 +75,7 @@ def _docker():
 def test_a_logged_bed_reaches_a_running_worker_through_the_database_and_is_guarded(start, data, tmp_path):
     client = start("serve", beds="").client()
     elsewhere = Settings(data=tmp_path / "elsewhere", database_url=f"sqlite:///{tmp_path}/db")
-    logged_beds.add_bed(elsewhere, "mine", sound(episodes=1000, objective="success"))
+    added_beds.add_bed(elsewhere, "mine", sound(episodes=1000, objective="success"))
     seen, ranker = [], (DEEPSETS / "candidate.py").read_text()
     first, second = (client.submit(archive(name, ranker), "mine").id for name in ("first", "second"))
     climbed, held = (client.wait(id, on_progress=seen.append) for id in (first, second))
@@ -98,7 +98,7 @@ def test_a_logged_bed_reaches_a_running_worker_through_the_database_and_is_guard
         assert words in httpx.get(client.url + path, headers={"accept": "text/html"}).text
 
     assert list(data.glob("cache/mine-episodes-*"))
-    logged_beds.remove_bed(elsewhere, "mine")
+    added_beds.remove_bed(elsewhere, "mine")
     eventually(lambda: not list(data.glob("cache/mine-*")))
     assert "mine" not in [bed.name for bed in client.beds()]
     assert client.verdict(first) == climbed
@@ -241,7 +241,7 @@ def test_a_task_reaches_a_running_worker_through_the_database_and_stays_private(
     server = start("serve", beds="")
     elsewhere = Settings(data=tmp_path / "elsewhere", database_url=server.database_url)
     task = shutil.copy(detour.__file__, tmp_path / "task.py")
-    logged_beds.add_task_bed(elsewhere, "mine", str(task), 100)
+    added_beds.add_task_bed(elsewhere, "mine", str(task), 100)
     task.unlink()
     client = Client(server.client().url, admin.create_token(elsewhere, "owner"))
     verdict = client.wait(client.submit(archive("mine", (DEEPSETS / "candidate.py").read_text()), "mine").id)

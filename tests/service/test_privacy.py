@@ -5,7 +5,7 @@ import pytest
 from beds.shift import Shift
 from cheats.void_beds import sound
 from graders.verdict import CurvePoint, StageResult
-from service import logged_beds
+from service import added_beds
 from service.client import Refusal
 from service.store import queue, results, storage
 from tests.service.samples import archive, climb, end, take, verdict
@@ -25,7 +25,7 @@ def everything_shown(site, client, id):
 
 @pytest.fixture
 def owner(site):
-    logged_beds.add_bed(site.settings, "mine", sound())
+    added_beds.add_bed(site.settings, "mine", sound())
     return site.user("owner")
 
 
@@ -82,7 +82,7 @@ def test_neither_a_sealed_reason_nor_an_open_model_that_climbs_shows_in_the_stor
 def test_only_the_operator_gets_the_weights_even_after_the_bed_is_removed(site, owner, operator):
     id, other = owner.submit(archive(), "mine").id, site.user("other")
     end(site, take(site), weights=str(LEAK).encode(), curve=CURVE)
-    logged_beds.remove_bed(site.settings, "mine")
+    added_beds.remove_bed(site.settings, "mine")
     assert not any(str(LEAK) in everything_shown(site, each, id) for each in (owner, other))
     assert (owner.verdict(id).has_weights, owner.verdict(id).score) == (False, operator.verdict(id).score)
     with pytest.raises(Refusal, match="are private"):

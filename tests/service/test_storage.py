@@ -9,7 +9,7 @@ from sqlmodel import func, select, update
 from beds.cache import Cache
 from beds.logs.build import make_bed
 from cheats.void_beds import sound
-from service import admin, logged_beds
+from service import added_beds, admin
 from service.catalogue import Catalogue
 from service.client import Refusal
 from service.store import logged, storage
@@ -114,12 +114,12 @@ def test_prune_deletes_old_submissions_only_when_asked_and_never_what_a_board_sh
 
 
 def test_removing_a_bed_ends_its_jobs_at_once_and_no_others(site):
-    logged_beds.add_bed(site.settings, "mine", sound())
+    added_beds.add_bed(site.settings, "mine", sound())
     running, queued, other = (
         site.client.submit(archive(f"{n}"), bed).id for n, bed in enumerate(["mine", "mine", None])
     )
     taken = take(site)
-    logged_beds.remove_bed(site.settings, "mine")
+    added_beds.remove_bed(site.settings, "mine")
     ended = [site.client.verdict(id) for id in (running, queued)]
     assert [(each.code, each.attempts) for each in ended] == [("unknown_bed", 1), ("unknown_bed", 0)]
     assert not end(site, taken)
@@ -133,7 +133,7 @@ def test_a_removed_bed_is_in_no_file_of_the_database_or_of_any_machine(make_site
     catalogue, cache = Catalogue(worker, site.database), Cache(worker.cache)
     samples = {}
     for seed, name in enumerate(("mine", "mine-2")):
-        logged_beds.add_bed(worker, name, sound(seed))
+        added_beds.add_bed(worker, name, sound(seed))
         samples[name] = catalogue.load(name).training_set(cache).features[5, 0].tobytes()
 
     def holders(name):
@@ -141,7 +141,7 @@ def test_a_removed_bed_is_in_no_file_of_the_database_or_of_any_machine(make_site
         return {file.parent.name if file.parent != tmp_path else "database" for file in files}
 
     assert holders("mine") == {"database", "beds", "cache"}
-    logged_beds.remove_bed(site.settings, "mine")
+    added_beds.remove_bed(site.settings, "mine")
     catalogue.delete_copies_of_removed_beds()
     assert (holders("mine"), holders("mine-2")) == (set(), {"database", "beds", "cache"})
 
@@ -151,13 +151,13 @@ def test_a_damaged_bed_and_a_part_of_one_can_be_removed(site, tmp_path):
     (tmp_path / "beds").mkdir()
     for name in ("mine.safetensors", "mine.safetensors.partial", "mine-2.safetensors"):
         (tmp_path / "beds" / name).write_bytes(b"cut short")
-    logged_beds.remove_bed(site.settings, "mine")
+    added_beds.remove_bed(site.settings, "mine")
     assert [file.name for file in (tmp_path / "beds").iterdir()] == ["mine-2.safetensors"]
 
 
 @pytest.mark.parametrize("database_url", [None])
 def test_a_full_database_is_reported_as_a_full_disk_and_keeps_no_part_of_the_upload(site, monkeypatch):
-    logged_beds.add_bed(site.settings, "mine", sound())
+    added_beds.add_bed(site.settings, "mine", sound())
     card, content = make_bed("other", sound()).card, bytes(1 << 20)
     with site.database.engine.connect() as connection:
         pages = connection.exec_driver_sql("PRAGMA page_count").scalar_one()

@@ -8,7 +8,7 @@ import sys
 import pytest
 import safetensors.torch
 
-from service.cli.replaying import differences
+from service.cli.commands.replaying import differences
 from tests.service.rigs import Daemon
 
 

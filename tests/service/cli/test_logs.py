@@ -63,7 +63,7 @@ def test_what_cannot_be_used_is_a_wrong_call_that_names_the_cause(daedalus, log,
         (("bed", "add", "shift", log), "simulated bed"),
         (("bed", "remove", "../data"), "was added here"),
         (("diagnose", "bare.npz"), "`predicted` is missing"),
-        (("diagnose", log, "--plot", "plot.bmp"), "'bmp' is not supported"),
+        (("diagnose", log, "--plot", "plot.bmp"), "must end in one of .png"),
     ):
         ended = daedalus(*call)
         assert (ended.status, says in ended.err) == (2, True), ended.err

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from service.cli.exits import CommandError, ExitStatus, exiting
+from service.cli.exits import CommandError, ExitStatus
 from service.cli.options import (
     DEFAULT_URL,
     AsJson,
@@ -69,10 +69,10 @@ def submit(
 @contextmanager
 def connected(url: str, token: str | None) -> Iterator["Client"]:
     """Yield a client whose errors end the command, with the exit status that suits them."""
-    from service.client import Client, Refusal, Unreachable
+    from service.client import Client, Refusal
 
     try:
-        with exiting(ExitStatus.ERROR, Unreachable), Client(url, token) as client:
+        with Client(url, token) as client:
             yield client
     except Refusal as refusal:
         advice = " Give yours as DAEDALUS_TOKEN." if refusal.code == "no_token" else ""

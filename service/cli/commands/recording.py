@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from service.cli.exits import ExitStatus, exiting
 from service.cli.options import AsJson, writable
-from service.cli.trials import Jobs, Resume, Seed, TaskFile, Timeout, running_users_code
+from service.cli.task_options import Jobs, Resume, Seed, TaskFile, Timeout, running_users_code
 
 
 def record(
@@ -29,7 +28,7 @@ def record(
 
     with running_users_code():
         arrays = record(task, decisions, episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
-    with exiting(ExitStatus.ERROR, OSError), log.open("wb") as file:
+    with log.open("wb") as file:
         np.savez(file, **arrays)  # type: ignore[arg-type]
     count, candidates, features = arrays["features"].shape
     groups = len(np.unique(arrays["group"]))

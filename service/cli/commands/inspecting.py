@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit
 
-from service.cli.exits import ExitStatus, exiting
+from service.cli.exits import ExitStatus
 from service.cli.options import AsJson, DataFolder, SandboxKind, read_settings
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ def beds(
     from beds.logs.file_store import stored_beds
     from beds.registry import BEDS, find_bed, simulated_beds
     from graders.settings import GraderSettings
-    from resolvent.errors import UnknownBed
     from service.cli.terminal import line, show, show_json
 
     settings = read_settings(GraderSettings, data=data)
@@ -35,8 +34,7 @@ def beds(
         catalogue = [_entry(bed) for bed in (*simulated_beds(), *stored_beds(settings.data).values())]
         lacking = [missing for kind in BEDS.values() if (missing := kind.missing())]
         return show_json(catalogue) if as_json else show(*_catalogue(catalogue), *map(line, lacking))
-    with exiting(ExitStatus.WRONG_CALL, UnknownBed):
-        chosen = [find_bed(name, settings.data) for name in names]
+    chosen = [find_bed(name, settings.data) for name in names]
     return show_beds(chosen, settings, as_json)
 
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit
 
+from service.cli.commands.grading import grade_here
+from service.cli.commands.submitting import connected
 from service.cli.exits import CommandError, ExitStatus, exiting
-from service.cli.grading import grade_here
 from service.cli.options import (
     DEFAULT_URL,
     AsJson,
@@ -20,7 +21,6 @@ from service.cli.options import (
     read_archive,
     read_settings,
 )
-from service.cli.submitting import connected
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

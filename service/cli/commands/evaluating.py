@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 from typer import Option
 
 from resolvent.errors import UsageError
-from service.cli.exits import CommandError, ExitStatus, exiting
-from service.cli.logs import ColumnOptions, LogFile, Objective, by_role, import_lightgbm_alone
+from service.cli.exits import CommandError, ExitStatus
+from service.cli.log_options import ColumnOptions, LogFile, Objective, by_role, import_lightgbm_alone
 from service.cli.options import AsJson, writable
-from service.cli.trials import PlotFile, TableFormat, draw_report, show_report
+from service.cli.tables import PlotFile, TableFormat, draw_report, show_report
 
 
 def evaluate(
@@ -41,16 +41,15 @@ def evaluate(
         columns["scores"] = named
     if not named and not files:
         raise CommandError(ExitStatus.WRONG_CALL, "Say what to evaluate, as in --scores A,B.")
-    with exiting(ExitStatus.WRONG_CALL, UsageError):
-        log = read_log(file, objective=objective, **columns)
-        rankers: dict[str, object] = {name: name for name in log.score_names}
-        if files:
-            from resolvent.reranker import load
+    log = read_log(file, objective=objective, **columns)
+    rankers: dict[str, object] = {name: name for name in log.score_names}
+    if files:
+        from resolvent.reranker import load
 
-            rankers |= {name: load(name) for name in files}
-        if on != "all" and isinstance(log.split, str):
-            raise UsageError(f"{log.split} To evaluate all the episodes, pass --on all.")
-        report = evaluate(log if on == "all" else getattr(log, on), rankers, top_k=top_k, ndcg_at=ndcg_at)
+        rankers |= {name: load(name) for name in files}
+    if on != "all" and isinstance(log.split, str):
+        raise UsageError(f"{log.split} To evaluate all the episodes, pass --on all.")
+    report = evaluate(log if on == "all" else getattr(log, on), rankers, top_k=top_k, ndcg_at=ndcg_at)
     for each in log.notes:
         note(each)
     if on != "all":
@@ -77,16 +76,14 @@ def fit(
     from beds.scoring.evaluate import evaluate
     from service.cli.terminal import note
 
-    with exiting(ExitStatus.WRONG_CALL, UsageError):
-        log = read_log(file, objective=objective, **by_role(column))
-        for each in log.notes:
-            note(each)
-        import_lightgbm_alone()
-        reranker = fit(log.train, seed=seed)
-        if save:
-            with exiting(ExitStatus.ERROR, OSError):
-                reranker.save(save)
-        report = evaluate(log.test, {"fitted": reranker})
+    log = read_log(file, objective=objective, **by_role(column))
+    for each in log.notes:
+        note(each)
+    import_lightgbm_alone()
+    reranker = fit(log.train, seed=seed)
+    if save:
+        reranker.save(save)
+    report = evaluate(log.test, {"fitted": reranker})
     show_report(report, table_format, as_json)
     note(f"The blend is {', '.join(f'{share:.0%} {name}' for name, share in reranker.shares.items())}.")
     if report.rankers["fitted"].gain.low <= 0:

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from service.cli.exits import CommandError, ExitStatus, exiting
-from service.cli.inspecting import prepare, show_beds
-from service.cli.logs import ColumnOptions, Objective, by_role
-from service.cli.operating import operating
+from service.cli.commands.inspecting import prepare, show_beds
+from service.cli.commands.operating import operating
+from service.cli.exits import CommandError, ExitStatus
+from service.cli.log_options import ColumnOptions, Objective, by_role
 from service.cli.options import AsJson, DataFolder
-from service.cli.trials import running_users_code
+from service.cli.task_options import running_users_code
 
 BedName = Annotated[str, Argument(help="The bed's name: lower-case letters, digits, - and _.")]
 
@@ -55,22 +55,21 @@ def add(
     of it, and of the files in or below its folder that it imports or names in a string. Install its packages on the
     workers yourself: one that cannot play it leaves its jobs to others.
     """
-    from resolvent.errors import BadLog
-    from service import logged_beds
+    from service import added_beds
     from service.cli.terminal import note
 
     is_task = re.search(r"\.py(:\w+)?$", source) is not None
     if column if is_task else include:
         raise CommandError(ExitStatus.WRONG_CALL, "--column is only for a log, and --include only for a task.")
-    with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, BadLog):
+    with operating(data=data) as settings:
         options = objective, budget, replace, public_training
         if is_task:
             with running_users_code():
-                added, notes = logged_beds.add_task_bed(
+                added, notes = added_beds.add_task_bed(
                     settings, name, source, episodes, *options, include or (), partial(prepare, settings=settings)
                 )
         else:
-            added, notes = logged_beds.add_bed(settings, name, Path(source), *options, by_role(column))
+            added, notes = added_beds.add_bed(settings, name, Path(source), *options, by_role(column))
     show_beds([added], settings, as_json)
     for each in [*notes, f"Added. Grade on it with --bed {name}."]:
         note(each)
@@ -79,10 +78,9 @@ def add(
 @bed.command()
 def remove(name: BedName, data: DataFolder = None) -> None:
     """Stop offering a bed that you added, and delete what is stored of it. Its verdicts stay."""
-    from resolvent.errors import UnknownBed
-    from service import logged_beds
+    from service import added_beds
     from service.cli.terminal import note
 
-    with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, UnknownBed):
-        logged_beds.remove_bed(settings, name)
+    with operating(data=data) as settings:
+        added_beds.remove_bed(settings, name)
     note(f"Removed {name}.")

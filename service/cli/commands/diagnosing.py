@@ -1,14 +1,14 @@
-"""`diagnose`, and the options of every command that reads a planner's logged episodes."""
+"""`diagnose`: say from a planner's log whether re-ranking would help it."""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from service.cli.exits import CommandError, ExitStatus, exiting
-from service.cli.options import AsJson, writable
+from service.cli.log_options import ColumnOptions, LogFile, Objective, by_role, import_lightgbm_alone
+from service.cli.options import AsJson
+from service.cli.tables import plottable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -16,67 +16,24 @@ if TYPE_CHECKING:
     from beds.diagnosis import Diagnosis
     from beds.figures import Interval
 
-LogFile = Annotated[
-    Path, Argument(exists=True, help="An npz, safetensors, torch, HDF5, Parquet, CSV or svmlight file of episodes.")
-]
-ColumnOptions = Annotated[
-    list[str] | None,
-    Option(
-        metavar="ROLE=NAME",
-        help="Say which column or array plays a role, as in cost=miss or 'features=speed,obs_*'. It can be repeated.",
-    ),
-]
-Objective = Annotated[
-    Literal["cost", "success"] | None,
-    Option(help="The label to judge picks on, if the file has both `cost` and `success`."),
-]
-
-
-def by_role(options: list[str] | None) -> dict[str, list[str]]:
-    """Return the names that `--column` gave for each role."""
-    columns: dict[str, list[str]] = {}
-    for role, _, names in (option.partition("=") for option in options or []):
-        if not names or role in ("source", "objective"):
-            raise CommandError(ExitStatus.WRONG_CALL, f"--column takes ROLE=NAME, such as cost=miss, not {role!r:.60}.")
-        columns.setdefault(role.strip(), []).extend(name.strip() for name in names.split(","))
-    return columns
-
-
-def import_lightgbm_alone() -> None:
-    """Import LightGBM without scikit-learn and pandas, which it loads if it can, and which take over a second.
-
-    Its classes for them then do not work in this process, so only a command may do this, and not the library.
-    """
-    from beds.learning.boosting import import_lightgbm
-
-    hidden = {} if "sklearn" in sys.modules else dict.fromkeys({"sklearn", "pandas"} - sys.modules.keys())
-    sys.modules.update(hidden)  # type: ignore[arg-type]  # None makes an import fail
-    try:
-        import_lightgbm()
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-
 
 def diagnose(
     file: LogFile,
     objective: Objective = None,
     column: ColumnOptions = None,
     plot: Annotated[
-        Path | None, Option(dir_okay=False, callback=writable, help="Plot errors and gains in this png, svg or pdf.")
+        Path | None, Option(dir_okay=False, callback=plottable, help="Plot errors and gains in this png, svg or pdf.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Say whether re-ranking would beat your planner's own pick, from its logged episodes."""
     from beds.diagnosis import FEWEST_EPISODES, examine
     from beds.logs.ragged import read_padded
-    from resolvent.errors import UsageError
     from service.cli.terminal import note, show, show_json
 
-    with exiting(ExitStatus.WRONG_CALL, UsageError):
-        log = read_padded(file, FEWEST_EPISODES, objective, by_role(column))
-        import_lightgbm_alone()
-        found = examine(log)[0]
+    log = read_padded(file, FEWEST_EPISODES, objective, by_role(column))
+    import_lightgbm_alone()
+    found = examine(log)[0]
     if as_json:
         show_json(found.model_dump())
     else:
@@ -84,8 +41,7 @@ def diagnose(
     if plot:
         from beds.diagnosis.plot import draw
 
-        with exiting(ExitStatus.WRONG_CALL, ValueError):
-            draw(found, plot)
+        draw(found, plot)
         note(f"The plot is in {plot}.")
     elif not as_json:
         note("For a picture of this, add --plot diagnosis.png.")

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from service.cli.exits import CommandError, ExitStatus, exiting
+from service.cli.exits import CommandError, ExitStatus
 from service.cli.options import AsJson, DataFolder, SandboxKind, read_settings
 
 if TYPE_CHECKING:
-    from service.admin import TokenInfo
     from service.settings import Settings
+    from service.store.tokens import TokenInfo
 
 token = Typer(name="token", help="Manage the tokens that let others use your server.", no_args_is_help=True)
 
@@ -26,11 +26,9 @@ def serve(
 ) -> None:
     """Run the server: the HTTP API and its pages. Unless DAEDALUS_BROKER_URL is set, it also grades the jobs."""
     with operating(port=port, host=host, data=data, sandbox=sandbox) as settings:
-        from resolvent.errors import SandboxError
         from service import server
 
-        with exiting(ExitStatus.ERROR, SandboxError):
-            server.serve(settings)
+        server.serve(settings)
 
 
 def worker(
@@ -55,11 +53,10 @@ def worker(
 
 def regrade(bed: Annotated[str, Argument(help="The bed's name, such as shift.")], data: DataFolder = None) -> None:
     """Have a bed's leaderboard entries graded again, on its present version."""
-    from resolvent.errors import UnknownBed
     from service import admin
     from service.cli.terminal import line, show
 
-    with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, UnknownBed):
+    with operating(data=data) as settings:
         show(line(f"Entries of {bed} queued to be graded again: {admin.regrade(settings, bed)}"))
 
 
@@ -94,7 +91,7 @@ def create(
     from service import admin
     from service.cli.terminal import note, write
 
-    with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, admin.TokenError):
+    with operating(data=data) as settings:
         write(admin.create_token(settings, owner, operator))
     where = "DAEDALUS_DATABASE_URL" if settings.database_url else f"the data folder {settings.data}"
     note(f"It opens the server that uses {where}, and is shown only this once. {owner} sets DAEDALUS_TOKEN to it.")
@@ -118,20 +115,18 @@ def revoke(
     """Revoke a token, or all of an owner's, at once."""
     from service import admin
 
-    with operating(data=data) as settings, exiting(ExitStatus.WRONG_CALL, admin.TokenError):
+    with operating(data=data) as settings:
         _show_tokens(admin.revoke_token(settings, which.strip()), as_json)
 
 
 @contextmanager
 def operating(**options: Any) -> Iterator["Settings"]:
     """Yield the service's settings. A wrong setting, or a database that fails, ends the command with its cause."""
-    from resolvent.errors import SetupError
     from service.settings import Settings
     from service.store.database import OUTAGES, describe_outage
 
     try:
-        with exiting(ExitStatus.WRONG_CALL, SetupError):
-            yield read_settings(Settings, **options)
+        yield read_settings(Settings, **options)
     except OUTAGES as error:
         raise CommandError(ExitStatus.ERROR, describe_outage(error)) from None
 

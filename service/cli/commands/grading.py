@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
 
-from resolvent.errors import Rejection, SandboxError, UnknownBed, UsageError
-from service.cli.exits import CommandError, ExitStatus, exiting
+from resolvent.errors import Rejection, UnknownBed
+from service.cli.exits import CommandError, ExitStatus
 from service.cli.options import (
     AsJson,
     BedName,
@@ -19,7 +19,7 @@ from service.cli.options import (
     read_settings,
     read_submission,
 )
-from service.cli.trials import PlotFile, TableFormat, draw_report, show_report
+from service.cli.tables import PlotFile, TableFormat, draw_report, show_report
 
 if TYPE_CHECKING:
     from graders.grader import Graded
@@ -83,10 +83,9 @@ def compare(
             submissions.append(read_submission(path, param))
         except Rejection as rejection:
             raise CommandError(ExitStatus.REJECTED, f"{path}: {rejection}") from None
-    with exiting(ExitStatus.WRONG_CALL, UsageError), exiting(ExitStatus.ERROR, SandboxError):
-        chosen = find_bed(bed or common_bed(submissions), settings.data)
-        with progress("starting a sandbox") as report, Grader(settings, keep_warm=False) as grader:
-            ranking = grader.compare_all(submissions, chosen, seed, lambda each: report(f"{each.name}, {doing(each)}"))
+    chosen = find_bed(bed or common_bed(submissions), settings.data)
+    with progress("starting a sandbox") as report, Grader(settings, keep_warm=False) as grader:
+        ranking = grader.compare_all(submissions, chosen, seed, lambda each: report(f"{each.name}, {doing(each)}"))
     compared = ComparedRankers(**dict(ranking))
     show_report(compared, table_format, as_json)
     if any(verdict.score for verdict in ranking.verdicts):
@@ -129,7 +128,6 @@ def grade_here(
     from service.cli.terminal import progress
 
     with (
-        exiting(ExitStatus.ERROR, SandboxError),
         progress("starting a sandbox") as report,
         Grader(settings, keep_warm=False) as grader,
     ):

@@ -59,10 +59,8 @@ def _write_submission(folder: Path, bed: str | None, data: Path | None, is_open:
     if bed is not None:
         from beds.registry import find_bed
         from graders.settings import GraderSettings
-        from resolvent.errors import UnknownBed
 
-        with exiting(ExitStatus.WRONG_CALL, UnknownBed):
-            fields["bed"] = find_bed(bed, read_settings(GraderSettings, data=data).data).name
+        fields["bed"] = find_bed(bed, read_settings(GraderSettings, data=data).data).name
     text = json.dumps(fields, indent=2, ensure_ascii=False) + "\n"
     source = _template("open_candidate.py" if is_open else "candidate.py")
     _write_new({folder / "manifest.json": text.encode(), folder / "candidate.py": source})

@@ -1,44 +1,16 @@
 """`trial` and `improve`: play your own planner, on this machine."""
 
 import os
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 from resolvent.errors import UsageError
-from service.cli.exits import CommandError, ExitStatus, exiting
 from service.cli.options import AsJson, writable
-
-if TYPE_CHECKING:
-    from beds.reports import Report
-
-PLOT_FORMATS = (".png", ".pdf", ".svg")
-INTERRUPTED = 130  # the shell's status for Ctrl-C
-
-
-def _plot_file(file: Path | None) -> Path | None:
-    if file and file.suffix not in PLOT_FORMATS:
-        raise BadParameter(f"The file's name must end in one of {', '.join(PLOT_FORMATS)}.")
-    return writable(file)
-
-
-TaskFile = Annotated[str, Argument(help="A Python file that defines episode(seed, reranker), or FILE.py:FUNCTION.")]
-Seed = Annotated[int, Option(help="Chooses the episodes' seeds. Another value gives an independent run.")]
-Jobs = Annotated[int | None, Option(help="How many processes play. 1 plays in this one. Default: one for each core.")]
-Timeout = Annotated[
-    float | None, Option(help="The seconds after which an episode counts as hung. Default: from the earlier episodes.")
-]
-Resume = Annotated[
-    Path | None,
-    Option(dir_okay=False, help="Keep the played episodes in this file, and use them even if the task has changed."),
-]
-TableFormat = Annotated[Literal["text", "markdown", "latex"], Option("--format", help="How to print the table.")]
-PlotFile = Annotated[Path | None, Option(dir_okay=False, callback=_plot_file, help="Draw the gains in this file.")]
+from service.cli.tables import PlotFile, TableFormat, draw_report, show_report
+from service.cli.task_options import Jobs, Resume, Seed, TaskFile, Timeout, running_users_code
 
 
 def trial(
@@ -92,9 +64,8 @@ def improve(
         result = improve(task, episodes, test_episodes, seed=seed, jobs=jobs, timeout=timeout, resume=resume)
     show_report(result, table_format, as_json)
     if save or result.improved:
-        with exiting(ExitStatus.ERROR, OSError):
-            save = save or _unused_file()
-            result.reranker.save(save)
+        save = save or _unused_file()
+        result.reranker.save(save)
         note(f"The reranker is in {save}" if result.improved else f"The reranker in {save} changes nothing.")
     draw_report(result, plot)
 
@@ -123,44 +94,3 @@ def _by_name(arguments: list[str]) -> dict[str, str]:
     if len(named) < len(pairs):
         raise UsageError("An arm is given twice. To play it twice, give each a name, as NAME=PATH.")
     return named
-
-
-@contextmanager
-def running_users_code() -> Iterator[None]:
-    """Send all that the task and its workers print to stderr, so that stdout holds the result alone."""
-    from service.cli.terminal import note
-
-    sys.stdout.flush()
-    stdout, folder = os.dup(1), os.getcwd()
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    except UsageError as error:
-        raise CommandError(ExitStatus.WRONG_CALL, "\n".join([str(error), *getattr(error, "__notes__", [])])) from None
-    except KeyboardInterrupt as stop:
-        note("\n".join(["Stopped.", *getattr(stop, "__notes__", [])]))
-        sys.exit(INTERRUPTED)
-    finally:
-        sys.stdout.flush()
-        os.dup2(stdout, 1)
-        os.close(stdout)
-        os.chdir(folder)
-
-
-def show_report(result: "Report", table_format: str, as_json: bool) -> None:
-    from service.cli.terminal import note, show_json, write
-
-    if as_json:
-        show_json(result.model_dump(mode="json"))
-    elif table_format == "text":
-        write(str(result))
-    else:
-        write(result.to_markdown() if table_format == "markdown" else result.to_latex())
-        note("\n".join(result.sentences()))
-
-
-def draw_report(result: "Report", file: Path | None) -> None:
-    if file:
-        with exiting(ExitStatus.ERROR, OSError):
-            result.plot(file)
