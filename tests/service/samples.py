@@ -47,6 +47,7 @@ def score(closure, floor=0.32, ceiling=0.38, objective="hit"):
         value=value,
         low=value - 0.001,
         high=value + 0.001,
+        gain=Interval(value=value - floor, low=value - floor - 0.001, high=value - floor + 0.001),
         seeds=[value] * 4,
         floor=floor,
         ceiling=ceiling,

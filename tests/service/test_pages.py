@@ -4,7 +4,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
-from graders.verdict import Comparison, Interval
+from graders.verdict import Comparison, Interval, PairedEpisode, Playback
 from service import admin
 from service.store import queue, results
 from service.store.results import Result
@@ -45,7 +45,7 @@ def click(browser, selector):
     browser.execute_script("document.querySelector(arguments[0]).click()", selector)
 
 
-def test_an_upload_leads_to_a_verdict_that_updates_without_reloading(browser, site, tmp_path):
+def test_an_upload_leads_to_a_verdict_that_updates_by_itself(browser, site, tmp_path):
     (tmp_path / "ranker.tar.gz").write_bytes(archive("uploaded"))
     browser.get(f"{site.url}/submit")
     browser.find_element(By.NAME, "file").send_keys(str(tmp_path / "ranker.tar.gz"))
@@ -55,14 +55,25 @@ def test_an_upload_leads_to_a_verdict_that_updates_without_reloading(browser, si
     browser.execute_script("window.unreloaded = true")
     taken = take(site)
     shows(browser, "isolation", "li.running + li")
+    assert browser.execute_script("return window.unreloaded")
     end(site, taken, 0.875)
     shows(browser, "87.5%")
-    assert browser.execute_script("return window.unreloaded")
     assert "shift-wide" in text(browser, ".byline")
+    assert "+0.0525" in text(browser, ".figures")
     assert text(browser, ".log") == "a secret"
     assert len(browser.find_elements(By.CSS_SELECTOR, "li.passed")) == 11
     assert browser.find_element(By.CSS_SELECTOR, ".curve polyline").rect["width"] > 100
     assert not browser.find_elements(By.CSS_SELECTOR, "[data-live]")
+
+
+def test_paired_episodes_play_in_a_page_that_was_opened_before_the_verdict(browser, site):
+    playback = Playback(outcome=1, frames=[[[(x, 0), (9, 0), (0, 9)]] for x in (0, 50)])
+    browser.get(site.client.submit(archive(), bed="pusht").url)
+    end(site, take(site), paired_episodes=[PairedEpisode(plain=playback, ranked=playback)])
+    shows(browser, "The first episodes")
+    corner = "return document.querySelector('.episodes polygon').animatedPoints[0].x"
+    first = browser.execute_script(corner)
+    eventually(lambda: abs(browser.execute_script(corner) - first) > 10, 20)
 
 
 def test_a_bad_upload_shows_its_cause_and_a_queued_one_can_be_cancelled(browser, site, tmp_path):

@@ -5,6 +5,8 @@ async function refresh() {
     const response = document.hidden ? null : await fetch(location.href, { headers: { Accept: "text/html" } });
     if (response && response.status < 500) {
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
+      // The final page is loaded whole, since Chromium does not play an SVG animation that is swapped in.
+      if (!fresh.dataset.live) return location.reload();
       if (!fresh.isEqualNode(shown)) shown.replaceWith(fresh);
     }
   } catch {
