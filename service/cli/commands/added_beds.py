@@ -14,6 +14,8 @@ from service.cli.log_options import ColumnOptions, Objective, by_role
 from service.cli.options import AsJson, DataFolder
 from service.cli.task_options import running_users_code
 
+EPISODES = 2000
+
 BedName = Annotated[str, Argument(help="The bed's name: lower-case letters, digits, - and _.")]
 
 bed = Typer(name="bed", help="Make beds of your own logs and tasks.", no_args_is_help=True)
@@ -38,7 +40,9 @@ def add(
             help="Let a server's submitters download their trained weights, which can hold the whole training set.",
         ),
     ] = False,
-    episodes: Annotated[int, Option(help="For a task: how many episodes each arm of a verdict plays.")] = 2000,
+    episodes: Annotated[
+        int | None, Option(help=f"For a task: how many episodes each arm of a verdict plays. Default: {EPISODES:,}.")
+    ] = None,
     include: Annotated[
         list[Path] | None,
         Option(
@@ -59,8 +63,11 @@ def add(
     from service.cli.terminal import note
 
     is_task = re.search(r"\.py(:\w+)?$", source) is not None
-    if column if is_task else include:
-        raise CommandError(ExitStatus.WRONG_CALL, "--column is only for a log, and --include only for a task.")
+    if is_task and column:
+        raise CommandError(ExitStatus.WRONG_CALL, "--column is only for a log, and this is a task.")
+    if not is_task and (include or episodes is not None):
+        raise CommandError(ExitStatus.WRONG_CALL, "--episodes and --include are only for a task, and this is a log.")
+    episodes = EPISODES if episodes is None else episodes
     with operating(data=data) as settings:
         options = objective, budget, replace, public_training
         if is_task:

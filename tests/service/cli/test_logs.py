@@ -61,6 +61,7 @@ def test_what_cannot_be_used_is_a_wrong_call_that_names_the_cause(daedalus, log,
     for call, says in (
         (("bed", "add", "mine", "void.npz"), "follows list position"),
         (("bed", "add", "shift", log), "simulated bed"),
+        (("bed", "add", "mine", log, "--episodes", 100), "only for a task"),
         (("bed", "remove", "../data"), "was added here"),
         (("diagnose", "bare.npz"), "`predicted` is missing"),
         (("diagnose", log, "--plot", "plot.bmp"), "must end in one of .png"),
