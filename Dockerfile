@@ -14,9 +14,8 @@ COPY constraints.txt /
 RUN mkdir /pins \
  && sed -n 's/^torch==/pytorch-cpu=/p; s/^numpy==/numpy=/p' /constraints.txt >/pins/conda.txt \
  && grep -E '^(msgspec|pyseccomp|safetensors)==' /constraints.txt >/pins/pypi.txt \
- && grep -E '^(cloudpickle|einops|joblib|lightgbm|narwhals|py-landlock|scikit-learn|scipy|threadpoolctl)==' \
-        /constraints.txt >/libraries.txt \
- && sed -nE 's/^xgboost(-cpu)?==([^ ;]+).*/xgboost-cpu==\2/p' /constraints.txt >>/libraries.txt
+ && grep -E '^(cloudpickle|einops|joblib|lightgbm|narwhals|py-landlock|scikit-learn|scipy|threadpoolctl|xgboost-cpu)==' \
+        /constraints.txt >/libraries.txt
 
 # PyPI's torch for Linux brings several GB of CUDA, so the CPU build comes from conda-forge.
 FROM base AS torch
@@ -55,19 +54,17 @@ USER 65534:65534
 # The API and the worker.
 FROM libraries AS service
 COPY constraints.txt pyproject.toml /src/
-# The small CPU build of XGBoost is installed already, under another name.
 RUN cd /src \
- && echo xgboost >excluded.txt \
  && pip install --quiet --no-cache-dir --root-user-action ignore --constraint constraints.txt uv \
  && uv pip install --quiet --no-cache --system --compile-bytecode --constraint constraints.txt \
-        --excludes excluded.txt --requirement pyproject.toml hatchling \
+        --requirement pyproject.toml hatchling \
  && python -c "import torch; assert torch.version.cuda is None" \
  && useradd --uid 10001 --no-create-home --home-dir /data daedalus \
  && install --directory --owner daedalus /data /secrets
 # What the operator's own closed-loop tasks import, separated by commas.
 ARG TASK_PACKAGES=""
 RUN [ -z "$TASK_PACKAGES" ] || uv pip install --quiet --no-cache --system --compile-bytecode \
-        --constraint /src/constraints.txt --excludes /src/excluded.txt $(echo "$TASK_PACKAGES" | tr , ' ')
+        --constraint /src/constraints.txt $(echo "$TASK_PACKAGES" | tr , ' ')
 ENV DAEDALUS_DATA=/data NUMBA_CACHE_DIR=/data/cache/numba
 COPY . /src
 RUN pip install --quiet --no-cache-dir --root-user-action ignore --no-deps --no-build-isolation /src

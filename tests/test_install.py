@@ -59,6 +59,11 @@ def test_a_new_user_can_init_grade_and_serve(source, folder):
     assert json.loads(daedalus("grade", "mine", "--json"))["score"]["closure"] > 0.8
     assert "daedalus[push]" in subprocess.run(["daedalus", "beds", "push"], capture_output=True, **as_user).stderr
 
+    daedalus("init", "--open", "trees")  # XGBoost is not installed, and only a submission that imports it misses it
+    daedalus("check", "trees")
+    (home / "trees" / "candidate.py").write_text("import xgboost")
+    assert "daedalus[xgboost]" in subprocess.run(["daedalus", "check", "trees"], capture_output=True, **as_user).stdout
+
     export = "from pathlib import Path; from sandbox.image import write_context; write_context(Path.cwd())"
     (context := folder / "context").mkdir()
     subprocess.run([folder / "venv" / "bin" / "python", "-c", export], cwd=context, check=True)
