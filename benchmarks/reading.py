@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 CANDIDATES, FEATURES, EPISODES_A_PART = 63, 50, 7300  # a part holds 0.1 GB
-REPEATS = 3
+READERS, REPEATS = ("pyarrow.parquet.read_table", "read_log"), 5
 READ = """
 import sys, time
 import pyarrow.parquet
@@ -38,9 +38,10 @@ def write(file: Path, parts: int) -> None:
     writer.close()
 
 
-def measure(reader: str, file: Path) -> np.ndarray:
-    """Return the CPU and wall seconds of reading in a fresh process, and the bytes by which its peak memory grows."""
-    runs = [subprocess.check_output([sys.executable, "-c", READ.format(reader), file]).split() for _ in range(REPEATS)]
+def measure(file: Path) -> np.ndarray:
+    """Return each reader's CPU seconds, wall seconds and growth of peak memory. The readers take turns."""
+    commands = [[sys.executable, "-c", READ.format(reader), file] for reader in READERS]
+    runs = [[subprocess.check_output(command).split() for command in commands] for _ in range(REPEATS)]
     return np.median(np.array(runs, float), 0)
 
 
@@ -51,7 +52,7 @@ if __name__ == "__main__":
     for parts in (1, 10):
         if not (file := folder / f"{parts}.parquet").exists():
             write(file, parts)
-        theirs, (cpu, wall, memory) = (measure(reader, file) for reader in ("pyarrow.parquet.read_table", "read_log"))
+        theirs, (cpu, wall, memory) = measure(file)
         size, times = file.stat().st_size, [*times, cpu]
         print(
             f"{size / 1e9:.2f} GB: {cpu:.2f} CPU s, {cpu / theirs[0]:.2f} times pyarrow's; {wall:.2f} s of wall time, "

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from beds.bed import Floats
 from beds.logs.labels import as_feature_names, as_groups, as_split
-from beds.logs.reading.arrays import LARGEST_VALUE, MOST, ONLY_EXECUTED, Arrays, Reward
+from beds.logs.reading.arrays import LARGEST_VALUE, MOST, ONLY_EXECUTED, Arrays, Reward, is_in_range
 from beds.logs.reading.columns import AXES, SYNONYMS
 from resolvent.errors import BadLog
 
@@ -206,7 +206,7 @@ def _as_numbers(array: np.ndarray, name: str, mask: NDArray[np.bool_]) -> np.nda
     if not mask.all():
         real = mask.any(1, keepdims=True) if name == "goal" else mask.reshape(mask.shape + (1,) * (array.ndim - 2))
         array = np.where(real, array, 0)
-    if not -LARGEST_VALUE <= array.min() <= array.max() <= LARGEST_VALUE:
+    if not is_in_range(array):
         advice = f"Each must be finite and within ±{LARGEST_VALUE:g}; mark a candidate that has none False in `mask`"
         _refuse_any(~(np.abs(array) <= LARGEST_VALUE), array, name, advice)
     return array

@@ -20,9 +20,10 @@ def find_originals(log: Log) -> NDArray[np.intp]:
     distinct, which = np.unique(_signatures(log).round(5), axis=0, return_inverse=True)
     tree = KDTree(distinct)
     usual = np.median(tree.query(distinct[:: len(distinct) // 200 + 1], k=[min(NEIGHBOURS, len(distinct))])[0])
-    gaps, neighbours = tree.query(distinct, k=3, distance_upper_bound=NEAR * float(usual) + 1e-9)
+    order = tree.indices  # in which one search goes where the last did, and so is quicker
+    gaps, neighbours = tree.query(distinct[order], k=3, distance_upper_bound=NEAR * float(usual) + 1e-9)
     found = np.isfinite(gaps)
-    family = components(np.nonzero(found)[0], np.asarray(neighbours)[found], len(distinct))[which]
+    family = components(order[np.nonzero(found)[0]], np.asarray(neighbours)[found], len(distinct))[which]
     return np.unique(family, return_index=True)[1][family]
 
 
@@ -42,8 +43,9 @@ def _signatures(log: Log) -> np.ndarray:
     scales = [_scale(each[:: max(1, log.mask.size // SAMPLE_CANDIDATES)]) for each in inputs]
     directions = [(rng.standard_normal((len(each), SIGNATURE)) / width**0.5).astype(np.float32) for each in scales]
     signatures, step = np.empty((episodes, SIGNATURE)), max(1, STEP_CANDIDATES // candidates)
+    blank = np.tile(offsets, (step, candidates, 1))
     for rows in (slice(start, start + step) for start in range(0, episodes, step)):
-        phases = np.tile(offsets, (*log.mask[rows].shape, 1))
+        phases = blank[: len(log.mask[rows])].copy()
         for array, scale, direction in zip(inputs, scales, directions, strict=True):
             phases += _angles(array[rows], scale, direction)
         signatures[rows] = (log.mask[rows, None].astype(float) @ np.sin(phases, out=phases).astype(float))[:, 0]

@@ -67,6 +67,11 @@ def has_candidates(role: str) -> bool:
     return AXES.get(SYNONYMS.get(role, role), "NK").startswith("NK")
 
 
+def is_in_range(array: np.ndarray) -> bool:
+    """Return whether every value is finite and within ±`LARGEST_VALUE`."""
+    return not array.size or -LARGEST_VALUE <= float(array.min()) <= float(array.max()) <= LARGEST_VALUE
+
+
 def as_array(given: Any, name: str) -> np.ndarray | list[np.ndarray]:
     """Return an array, a tensor or a list of them as one array, or as a list if their lengths differ."""
     if hasattr(given, "detach"):  # a tensor, which may need gradients, be on a GPU, or have a type that NumPy lacks

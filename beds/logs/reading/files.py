@@ -14,6 +14,7 @@ from safetensors import safe_open
 from resolvent.errors import BadLog
 
 MAX_BYTES = 8 << 30  # unpacked
+BATCH_NUMBERS = 1 << 20  # of a Parquet file, that are turned from columns into rows at a time
 RELEASE_FILES = ("inputs.npz", "labels.npz")
 UNKNOWN = (
     "is not a whole npz or safetensors file, nor a torch, HDF5 or Parquet one, nor CSV or svmlight text in UTF-8. "
@@ -28,6 +29,9 @@ class Stored:
     sizes: Mapping[str, int]  # the bytes that reading each will take
     read: Callable[[str], Any]  # raises `BadLog`
     is_table: bool = False  # they are the columns of one table
+    # Columns of plain numbers, of which `read_rows` gives any as [rows, columns] in float32, never holding them twice.
+    streamed: frozenset[str] = frozenset()
+    read_rows: Callable[[list[str]], np.ndarray] | None = None
 
     @classmethod
     def in_memory(cls, arrays: Mapping[Any, Any], is_table: bool = False) -> "Stored":
@@ -180,7 +184,7 @@ def _open_parquet(file: Path, stack: ExitStack) -> Stored:
     from pyarrow.parquet import ParquetFile
 
     stack.callback(default_memory_pool().release_unused)  # or it keeps the columns' memory once they are rows
-    table = stack.enter_context(ParquetFile(file))
+    table = stack.enter_context(ParquetFile(file, pre_buffer=False))
     sizes, about = dict.fromkeys(_distinct(table.schema_arrow.names), 0), table.metadata
     for group in map(about.row_group, range(about.num_row_groups)):
         for chunk in map(group.column, range(about.num_columns)):
@@ -192,7 +196,16 @@ def _open_parquet(file: Path, stack: ExitStack) -> Stored:
         with reading(f"`{name}` in {file}"):
             return _from_arrow(table.read([name]).column(0))
 
-    return Stored(sizes, read, is_table=True)
+    def read_rows(names: list[str]) -> np.ndarray:
+        with reading(file), np.errstate(over="ignore"):  # the range is checked later
+            rows, start = np.empty((about.num_rows, len(names)), np.float32), 0
+            for batch in table.iter_batches(max(BATCH_NUMBERS // len(names), 1024), columns=names):
+                rows[start : start + len(batch)] = np.stack([_from_arrow(batch[name]) for name in names]).T
+                start += len(batch)
+        return rows[:start]
+
+    streamed = frozenset(field.name for field in table.schema_arrow if _is_number(field.type))
+    return Stored(sizes, read, is_table=True, streamed=streamed, read_rows=read_rows)
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -204,18 +217,28 @@ def _distinct(names: list[str]) -> list[str]:
     return names
 
 
+def _is_number(kind: Any) -> bool:
+    from pyarrow import types
+
+    return types.is_integer(kind) or types.is_floating(kind)
+
+
 def _from_arrow(column: Any) -> Any:
     """Return a column as an array with an axis for each level of lists, or as a list of arrays if they are ragged."""
     import pyarrow as pa
-    from pyarrow.compute import list_flatten, list_value_length
 
-    if pa.types.is_dictionary(kind := column.type):
+    if _is_number(kind := column.type) and len(column) and not column.null_count:  # `to_numpy` would import pandas
+        parts = [np.from_dlpack(each) for each in getattr(column, "chunks", [column]) if len(each)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    if pa.types.is_dictionary(kind):
         column = column.cast(kind.value_type)
     elif pa.types.is_decimal(kind) or pa.types.is_null(kind) or (pa.types.is_boolean(kind) and column.null_count):
         column = column.cast(pa.float64())
     elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        from pyarrow.compute import list_flatten, list_value_length
+
         inner, lengths = _from_arrow(list_flatten(column)), list_value_length(column).fill_null(0).to_numpy()
         if isinstance(inner, np.ndarray) and len(lengths) and (lengths == lengths[0]).all():
             return inner.reshape(len(lengths), lengths[0], *inner.shape[1:])
         return [inner[end - length : end] for end, length in zip(lengths.cumsum(), lengths, strict=True)]
-    return column.to_numpy()
+    return column.to_numpy(zero_copy_only=False)

@@ -34,9 +34,12 @@ def _read_roles(stored: Stored, columns: Columns) -> Arrays:
             "or `success`, as in --column cost=NAME, or cost='NAME' in Python. In a CSV file, the columns' names must "
             "be on the first line."
         )
-    given = _read(stored, {role: names for role, names in roles.items() if role != "episode"})
-    first = given[roles[label][0]] if label else None
-    is_flat = isinstance(first, np.ndarray) and first.ndim == (1 if label in OUTCOMES else 2)
+    labels = roles[label] if label else []
+    later = ("episode", "features") if "episode" in roles and stored.streamed & set(labels[:1]) else ("episode",)
+    given = _read(stored, {role: names for role, names in roles.items() if role not in later})
+    # With one row a candidate, a label has one axis. An endpoint may have two, unless each array is one coordinate.
+    axes = (1, 2) if label not in OUTCOMES and (len(labels) == 1 or stored.is_table) else (1,)
+    is_flat = bool(labels) and getattr(given[labels[0]], "ndim", None) in axes
     if is_flat and "episode" in roles:
         arrays = _from_rows(stored, roles, given)
     elif is_flat and any(isinstance(each, list) or each.ndim > 2 for each in given.values()):
@@ -77,12 +80,20 @@ def _read(stored: Stored, roles: Roles) -> dict[str, Any]:
 
 def _from_rows(stored: Stored, roles: Roles, given: dict[str, Any]) -> Arrays:
     spare = [] if roles.keys() & {"features", "predicted"} else spare_columns(stored.sizes, roles)
-    given |= _read(stored, {"others": [name for name in (*roles["episode"], *spare) if name not in given]})
+    offered = roles.get("features", spare)
+    streamed, rows = [name for name in offered if name in stored.streamed], None
+    unread = [name for name in (*offered, *roles["episode"]) if name not in given]
+    check_size(stored.sizes[name] for name in {*given, *unread})
+    given |= _read(stored, {"others": [name for name in unread if name not in streamed or name in roles["episode"]]})
+    if streamed and stored.read_rows:
+        rows = stored.read_rows(streamed)
+        given = dict(zip(streamed, rows.T, strict=True)) | given
     if uneven := [name for name, column in given.items() if isinstance(column, list) and name not in spare]:
         raise BadLog(f"The rows of {uneven[0]!r:.60} differ in length, and each must be one candidate's.")
     if features := [name for name in spare if _is_feature(given[name])]:
         roles = roles | {"features": features}
-    arrays, used = gather(given, roles), {name for each in roles.values() for name in each}
+    arrays = gather(given, roles, rows if roles.get("features") == streamed else None)
+    used = {name for each in roles.values() for name in each}
     unused = [name for name in stored.sizes if name not in used]
     return replace(arrays, notes=(describe(roles) + (f" Not used: {listed(unused)}." if unused else ""), *arrays.notes))
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from beds.logs.reading.arrays import LARGEST_VALUE, ONLY_EXECUTED, Arrays, check_sizes, has_candidates
+from beds.logs.reading.arrays import LARGEST_VALUE, ONLY_EXECUTED, Arrays, check_sizes, has_candidates, is_in_range
 from beds.logs.reading.columns import OUTCOMES, SYNONYMS, Roles, listed
 from resolvent.errors import BadLog
 
@@ -19,8 +19,11 @@ BLOCK_NUMBERS = 1 << 17  # columns are turned into rows a block at a time, which
 Rows = NDArray[np.intp] | slice
 
 
-def gather(table: Mapping[str, np.ndarray], roles: Roles) -> Arrays:
-    """Return the episodes in the order of their first rows. A row that has no label is left out. Raises `BadLog`."""
+def gather(table: Mapping[str, np.ndarray], roles: Roles, features: np.ndarray | None = None) -> Arrays:
+    """Return the episodes in the order of their first rows. A row that has no label is left out. Raises `BadLog`.
+
+    `features` holds the columns of that role side by side, if they were read so.
+    """
     roles = {SYNONYMS.get(role, role): names for role, names in roles.items()}
     count = len(table[roles["episode"][0]])
     for name in (name for role, names in roles.items() if role != "feature_names" for name in names):
@@ -38,8 +41,8 @@ def gather(table: Mapping[str, np.ndarray], roles: Roles) -> Arrays:
     if unlabelled and len(sizes) and sizes.max() < 2:
         raise BadLog(ONLY_EXECUTED)
     check_sizes(sizes)
-    order = kept[episode.argsort(stable=True)]
-    is_regrouped = bool((np.diff(order) < 0).any())
+    is_regrouped = bool((episode[1:] < episode[:-1]).any())
+    order = kept[episode.argsort(stable=True)] if is_regrouped else kept
     rows = order if is_regrouped or len(order) < count else slice(None)
 
     scores = {name: _numbers(table, name, is_single=True)[rows] for name in roles.pop("scores", [])}
@@ -48,7 +51,10 @@ def gather(table: Mapping[str, np.ndarray], roles: Roles) -> Arrays:
         if role == "feature_names":
             named[role] = table[names[0]]
             continue
-        if role in VECTORS:
+        if role == "features" and features is not None:
+            if not is_in_range(array := features[rows]):
+                _check_ranges(table, names, rows)
+        elif role in VECTORS:
             array = _side_by_side(table, names, rows, np.float32 if role == "features" else None)
         elif has_candidates(role):
             _check_range(array := _numbers(table, names[0], is_single=True)[rows], names[0], rows)
@@ -146,15 +152,19 @@ def _side_by_side(table: Mapping[str, np.ndarray], names: list[str], rows: Rows,
     for start in range(0, count, step):
         some = slice(start, start + step) if isinstance(rows, slice) else rows[start : start + step]
         block = np.concatenate([column[some].T for column in columns])
-        if not -LARGEST_VALUE <= block.min() <= block.max() <= LARGEST_VALUE:
-            for name, column in zip(names, columns, strict=True):
-                _check_range(column[rows], name, rows)
+        if not is_in_range(block):
+            _check_ranges(table, names, rows)
         whole[start : start + step] = block.T
     return whole
 
 
+def _check_ranges(table: Mapping[str, np.ndarray], names: list[str], rows: Rows) -> None:
+    for name in names:
+        _check_range(_numbers(table, name)[rows], name, rows)
+
+
 def _check_range(array: np.ndarray, name: str, rows: Rows) -> None:
-    if array.size and not -LARGEST_VALUE <= float(array.min()) <= float(array.max()) <= LARGEST_VALUE:
+    if not is_in_range(array):
         at = int((~(np.abs(array.astype(float)) <= LARGEST_VALUE)).argmax())
         row, value = at // array[0].size, array.flat[at]
         found = "is empty or NaN" if np.isnan(value) else f"holds {value}"

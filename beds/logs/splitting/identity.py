@@ -13,11 +13,16 @@ from beds.logs.log import Log
 
 Keys = NDArray[np.uint64]
 
+STEP_CANDIDATES = 8192  # which stay in the processor's cache
+
 
 def fingerprints(column: np.ndarray, mask: NDArray[np.bool_]) -> Keys:
     """Hash each episode's real values in `column` [N, K], rounded to float32, in any order and with any padding."""
     bits = (column.astype(np.float32) + np.float32(0)).view(np.uint32)  # adding 0 turns -0 into 0
-    return _mixed(bits.astype(np.uint64)).sum(1, where=mask, dtype=np.uint64)
+    keys, step = np.empty(len(bits), np.uint64), max(1, STEP_CANDIDATES // bits.shape[1])
+    for rows in (slice(start, start + step) for start in range(0, len(bits), step)):
+        keys[rows] = _mixed(bits[rows].astype(np.uint64)).sum(1, where=mask[rows], dtype=np.uint64)
+    return keys
 
 
 def of_whole_episodes(log: Log, measure: Callable[[Log], np.ndarray]) -> np.ndarray:

@@ -245,3 +245,47 @@ def test_among_decimal_commas_only_the_odd_cell_is_blamed(tmp_path):
         read_log(file)
     file.write_text(file.read_text().replace("1 200,5", "none") + "2;3,25\n")
     np.testing.assert_allclose(-read_log(file).values, [[0.5, -0.15], [2, 3.25]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "columns"),
+    [
+        (lambda f: f.assign(note="fine", blank=np.nan, flag=f.a > 0, count=f.index), {}),
+        (lambda f: f.sample(frac=1, random_state=0), {}),
+        (lambda f: f.assign(relevance=f.relevance.where(f.index != 4), b=f.b.where(f.index != 4)), {}),
+        (lambda f: f, {"features": ["c", "episode", "a"], "episode": "episode"}),
+        (lambda f: f.assign(c=f.c.astype(float) + 1e9), {"features": "?", "base_scores": "c"}),
+        (lambda f: f.assign(v=f[["a", "b"]].to_numpy().tolist()), {"features": ["c", "v"]}),
+        (lambda f: f, {"features": "b"}),
+    ],
+)
+def test_parquet_that_is_read_in_batches_gives_what_its_frame_does(change, columns, arrays, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BATCH_NUMBERS", 1)
+    table = pd.concat([frame(arrays).assign(episode=lambda f, at=at: f.episode + at * N) for at in range(3)])
+    table = change(table.reset_index(drop=True)).reset_index(drop=True)
+    table.to_parquet(tmp_path / "log", row_group_size=700)
+    ours, theirs = (read_log(source, **columns) for source in (tmp_path / "log", table))
+    assert (ours.feature_names, ours.notes) == (theirs.feature_names, theirs.notes)
+    for name in ("features", "values", "base_scores"):
+        np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name))
+
+
+def test_a_gap_in_a_parquet_file_is_named(arrays, tmp_path):
+    frame(arrays).assign(b=lambda f: f.b.where(f.index != 4)).to_parquet(tmp_path / "log")
+    with pytest.raises(BadLog, match="'b' is empty or NaN in row 5"):
+        read_log(tmp_path / "log")
+
+
+@pytest.mark.parametrize("form", ["parquet", "frame", "arrays"])
+def test_endpoints_may_have_a_column_for_each_coordinate(form, endpoints, tmp_path):
+    whole = endpoints(60)
+    source = {f"{name}_{at}": each[..., at] for name, each in whole.items() for at in range(each.shape[-1])}
+    if form != "arrays":
+        episode = np.indices(whole["predicted"].shape[:2])[0].ravel()
+        source = pd.DataFrame({name: each.ravel() if each.ndim > 1 else each[episode] for name, each in source.items()})
+        source["episode"] = episode
+    if form == "parquet":
+        source.to_parquet(source := tmp_path / "log")
+    log = read_log(source, predicted="predicted_?", realised="realised_?", goal="goal_?")
+    np.testing.assert_array_equal(log.values, read_log(whole).values)
+    np.testing.assert_array_equal(log.features, read_log(whole).features)
