@@ -13,7 +13,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/daedalus grade examples/deepsets
+	$(BIN)/daedalus grade examples/deepsets --bed chain
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -67,8 +67,10 @@ def test_its_samples_run(page, server, desk):
         for name in re.findall(r"^(curl|sqlite3) ", text, re.MULTILINE):
             program(name)
         text = text.replace("localhost:8000", url.removeprefix("http://")).replace("curl ", "curl --fail ")
-        command = ["bash", "-euo", "pipefail", "-c", text] if language == "sh" else [sys.executable, "-c", text]
-        ended = subprocess.run(command, cwd=desk, env=environment, capture_output=True, text=True)
+        script = desk / ("sample.sh" if language == "sh" else "sample.py")  # a graded function must be in a file
+        script.write_text(text, "utf-8")
+        shell = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
+        ended = subprocess.run([*shell, script], cwd=desk, env=environment, capture_output=True, text=True)
         assert ended.returncode == 0, f"{text}\n{ended.stdout}\n{ended.stderr}"
 
 
