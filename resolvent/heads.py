@@ -67,21 +67,16 @@ class SetTransformer(Ranker):
         return self.read(h).squeeze(-1)
 
 
-class Neumann(Ranker):
-    """Passes messages between candidates for H = `hops` hops: m = h + gWh + … + (gW)ᴴh.
+class _MessagePassing(Ranker):
+    """What `Neumann` and `Resolvent` share. They differ only in `mix`, which takes h to m through the coupling."""
 
-    W [K, K] says how strongly each candidate listens to each other one. `coupling` makes it a "softmax" over the
-    others, or "signed", which lets candidates inhibit one another. The gain g is learned.
-    """
-
-    def __init__(self, features: int, width: int = 32, *, hops: int = 4, coupling: Coupling = "softmax") -> None:
+    def __init__(self, features: int, width: int, mix: Read) -> None:
         super().__init__(features)
         check_count("width", width)
-        check_count("hops", hops)
         self.encode = mlp(features, width, width)
         self.own, self.mixed, self.read = Linear(width, width, bias=False), Linear(width, width), Linear(width, 1)
         self.query_key, self.gain_logit = Linear(width, 2 * width), nn.Parameter(torch.zeros(()))
-        self.mix = Read(coupling, hops=hops)
+        self.mix = mix
 
     def gain(self, dtype: torch.dtype = torch.float32) -> Tensor:
         return LARGEST_GAIN * self.gain_logit.to(dtype).sigmoid()
@@ -91,6 +86,18 @@ class Neumann(Ranker):
         q, k = self.query_key(h).chunk(2, -1)  # [B, K, width] each
         hidden = self.own(h) + self.mixed(self.mix(q, k, h, self.gain(h.dtype), mask))
         return self.read(gelu(hidden)).squeeze(-1)
+
+
+class Neumann(_MessagePassing):
+    """Passes messages between candidates for H = `hops` hops: m = h + gWh + … + (gW)ᴴh.
+
+    W [K, K] says how strongly each candidate listens to each other one. `coupling` makes it a "softmax" over the
+    others, or "signed", which lets candidates inhibit one another. The gain g is learned.
+    """
+
+    def __init__(self, features: int, width: int = 32, *, hops: int = 4, coupling: Coupling = "softmax") -> None:
+        check_count("hops", hops)
+        super().__init__(features, width, Read(coupling, hops=hops))
 
 
 class OneHop(Neumann):
@@ -100,7 +107,7 @@ class OneHop(Neumann):
         super().__init__(features, width, hops=1, coupling=coupling)
 
 
-class Resolvent(Ranker):
+class Resolvent(_MessagePassing):
     """Passes messages over every number of hops at once: m = (I − gW)⁻¹h.
 
     W, `coupling` and g are as in `Neumann`. `tolerance` bounds the solver's error, as in `signed_resolvent`.
@@ -109,21 +116,7 @@ class Resolvent(Ranker):
     def __init__(
         self, features: int, width: int = 32, *, coupling: Coupling = "softmax", tolerance: float | None = None
     ) -> None:
-        super().__init__(features)
-        check_count("width", width)
-        self.encode = mlp(features, width, width)
-        self.own, self.mixed, self.read = Linear(width, width, bias=False), Linear(width, width), Linear(width, 1)
-        self.query_key, self.gain_logit = Linear(width, 2 * width), nn.Parameter(torch.zeros(()))
-        self.mix = Read(coupling, tolerance=tolerance)
-
-    def gain(self, dtype: torch.dtype = torch.float32) -> Tensor:
-        return LARGEST_GAIN * self.gain_logit.to(dtype).sigmoid()
-
-    def score(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        h = self.encode(x)  # [B, K, width]
-        q, k = self.query_key(h).chunk(2, -1)  # [B, K, width] each
-        hidden = self.own(h) + self.mixed(self.mix(q, k, h, self.gain(h.dtype), mask))
-        return self.read(gelu(hidden)).squeeze(-1)
+        super().__init__(features, width, Read(coupling, tolerance=tolerance))
 
 
 class LowRankResolvent(Ranker):
