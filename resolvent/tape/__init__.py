@@ -2,6 +2,10 @@
 
 On rankers this small, most of a training step goes to Python, autograd, views and allocation. A tape has none of them:
 it calls the same kernels in the same order, on buffers that stay in place, and so gives the same bits.
+
+One check cannot show that for every input, so recording and planning also avoid each kind of kernel that is known to
+differ. What remains is that torch derives a few gradients, such as that of `prod`, by another formula while it is being
+recorded. Those agree to rounding.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -26,13 +30,14 @@ class Taped:
     """
 
     def __init__(self, function: Function, state: Sequence[Tensor]) -> None:
-        self._function, self._state = function, [tensor.detach() for tensor in state]
+        self._function, self._state = function, list(state)
         self._calls = 0
         self.tape: Tape | None = None
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
         self._calls += 1
-        if self._calls == RECORDED_CALL:
+        # State that is part of autograd's graph makes each backward pass longer than the last.
+        if self._calls == RECORDED_CALL and not any(tensor.grad_fn for tensor in self._state):
             with self._on_trial():
                 self.tape = plan(record(self._function, inputs, self._state))
         elif self.tape and self._calls == CHECKED_CALL:
@@ -62,8 +67,8 @@ class Taped:
     @contextmanager
     def _on_trial(self) -> Iterator[None]:
         """Undo all that happens inside. An error there only costs the tape: the function raises its own in turn."""
-        before = [tensor.clone() for tensor in self._state]
+        before = [tensor.detach().clone() for tensor in self._state]
         with torch.random.fork_rng(devices=[]), suppress(Exception):
             yield
         for tensor, saved in zip(self._state, before, strict=True):
-            tensor.copy_(saved)
+            tensor.detach().copy_(saved)

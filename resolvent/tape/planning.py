@@ -98,7 +98,7 @@ def _zeroes_rows(call: Call, constant: set[int]) -> bool:
         return False
     condition, kept, other = call.args
     plain = kept.dtype == other.dtype == torch.float32 and not kept.is_neg() and other.ndim == 0
-    by_rows = condition.shape[-1:] == (1,) and kept.shape == call.results[0].shape
+    by_rows = condition.dtype == torch.bool and condition.shape[-1:] == (1,) and kept.shape == call.results[0].shape
     return plain and by_rows and storage(other) in constant and not other.view(torch.int32)
 
 
@@ -153,7 +153,7 @@ def _kernel(call: Call) -> Callable[[], object]:
     if call.op in COPIES:
         return partial(results[0].copy_, call.args[0])
     op, names = _writing_overload(call.op)
-    if op and len(names) == len(results) and not call.written:  # batch norm's overload is another kernel
+    if op and len(names) == len(results) and not call.written:
         return partial(op._op, *call.args, **call.kwargs, **dict(zip(names, results, strict=True)))
 
     def compute_and_copy() -> None:
@@ -167,6 +167,9 @@ def _kernel(call: Call) -> Callable[[], object]:
 def _writing_overload(op: OpOverload) -> tuple[OpOverload | None, list[str]]:
     """Find the overload that takes the same arguments and writes to given tensors, and the names of those."""
     wanted = [(argument.name, argument.type) for argument in op._schema.arguments]
+    # Batch norm's is another kernel. A loss's resizes the given tensor to hold its terms, and may get their sum wrong.
+    if op is aten.native_batch_norm.default or "reduction" in dict(wanted):
+        return None, []
     for name in op.overloadpacket.overloads():
         other = getattr(op.overloadpacket, name)
         outs = [argument for argument in other._schema.arguments if argument.is_out]

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
+from torch._ops import OpOverload, OpOverloadPacket
 from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
@@ -17,6 +17,8 @@ MAX_BYTES = 256 << 20  # of all the results together; beyond this the kernels ta
 ARITHMETIC = {
     getattr(op, kind): op.Tensor for op in (aten.add, aten.sub, aten.mul, aten.div) for kind in ("Tensor", "Scalar")
 }
+# While it is being recorded, torch finds the vectors even if only the values are wanted, which rounds differently.
+SPECTRAL = (aten._linalg_svd, aten._linalg_eigh, aten.linalg_eig)
 
 
 class Unrepeatable(Exception):
@@ -93,7 +95,7 @@ class _Recorder(TorchDispatchMode):
 
     def _run(self, op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         tags, writes = _describe(op)
-        if torch.Tag.data_dependent_output in tags or (torch.Tag.dynamic_output_shape in tags and _selects(op, args)):
+        if torch.Tag.data_dependent_output in tags or op.overloadpacket in SPECTRAL or _selects(op, args):
             raise Unrepeatable
         written = list(tensors_in([args[at] if at < len(args) else kwargs.get(name) for at, name in writes]))
         reshapes = torch.Tag.inplace_view in tags
@@ -101,7 +103,10 @@ class _Recorder(TorchDispatchMode):
             if place not in self._made and (reshapes or place not in self._given):
                 raise Unrepeatable  # nothing would put that tensor back as it was
 
+        shapes = [tensor.shape for tensor in written]
         returned = op._op(*args, **kwargs)
+        if not reshapes and shapes != [tensor.shape for tensor in written]:
+            raise Unrepeatable  # it resized an `out` argument
         results = list(tensors_in(returned))
         read = set(map(storage, tensors_in([*args, *kwargs.values()])))
         new = [result for result in results if storage(result) not in read]
@@ -128,7 +133,15 @@ def _describe(op: OpOverload) -> tuple[frozenset[torch.Tag], list[tuple[int, str
 
 def _selects(op: OpOverload, args: Sequence[Any]) -> bool:
     """Whether the size of its result follows its values. Indexing by whole numbers gives a fixed size."""
-    return op is not aten.index.Tensor or any(each.dtype in (torch.bool, torch.uint8) for each in tensors_in(args[1]))
+    if op.overloadpacket is aten.index:
+        return any(each.dtype in (torch.bool, torch.uint8) for each in tensors_in(args[1]))
+    return _has_dynamic_shape(op.overloadpacket)
+
+
+@cache
+def _has_dynamic_shape(packet: OpOverloadPacket) -> bool:
+    """Ask all the overloads, since those with an `out` argument may lack the tag."""
+    return any(torch.Tag.dynamic_output_shape in getattr(packet, name).tags for name in packet.overloads())
 
 
 def _aliased(value: Any) -> Any:

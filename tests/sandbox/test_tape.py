@@ -15,7 +15,7 @@ from sandbox.inside.scorer import scorer_for
 from sandbox.messages import Model
 from tests.sandbox.test_sealing import HONEST
 
-# These read a value in Python or C++, or select by one.
+# These read a value in Python or C++, select by one, or find a spectrum.
 UNREPEATABLE = {"neighbours", "other linear algebra", "boolean indexing", "off the diagonal"}
 
 
@@ -108,6 +108,67 @@ def test_a_function_that_follows_its_values_is_called_every_time(function):
     for x in batches(6):
         assert torch.equal(taped(x)[0], function(x))
     assert not taped.tape
+
+
+def masks_by_bytes(x):
+    return x.where(x[:, :1].byte(), 0)
+
+
+def selects_into_a_tensor(x):
+    return torch.ops.aten.index.Tensor_out(x[:, 0], [x[:, 0] < 2], out=x.new_ones(4)).sum()
+
+
+def compares_singular_values(x):
+    return (x[0, 0] - 1) * torch.linalg.svdvals(torch.arange(144.0).view(12, 12).square().sin() + x[0, 0])
+
+
+def compares_eigenvalues(x):
+    return (x[0, 0] - 1) * torch.linalg.eigvalsh(torch.arange(144.0).view(12, 12).square().sin() + x[0, 0])
+
+
+def takes_a_loss(x):
+    return (x[0, 0] - 1) * torch.nn.functional.binary_cross_entropy(x.sigmoid(), torch.eye(4, 3))
+
+
+def normalises_a_transposed_batch(x):
+    transposed = (x * torch.arange(12.0).view(4, 3).square())[..., None].permute(2, 1, 0)
+    return torch.nn.functional.batch_norm(transposed, None, None, training=True).where(x[0, 0] > 1, 0)
+
+
+@pytest.mark.filterwarnings("ignore:where received a uint8", "ignore:An output with one or more elements was resized")
+@pytest.mark.parametrize(
+    "function",
+    [
+        masks_by_bytes,
+        selects_into_a_tensor,
+        compares_singular_values,
+        compares_eigenvalues,
+        takes_a_loss,
+        normalises_a_transposed_batch,
+    ],
+)
+def test_a_difference_cannot_hide_until_after_the_check(function):
+    taped = Taped(lambda x: [function(x)], [])
+    for value in (1.0, 1.0, 1.0, 2.0, 3.0):  # at 1, each function hides its difference
+        x = torch.full((4, 3), value)
+        assert torch.equal(taped(x)[0], function(x))
+
+
+def test_state_that_gathers_gradients_from_call_to_call_is_left_to_the_function():
+    weight, total = torch.ones(3, requires_grad=True), torch.zeros(3)
+    taped = Taped(lambda x: list(torch.autograd.grad((total.add_(weight) * x).sum(), weight)), [total])
+    found = [taped(torch.full((3,), value))[0].tolist() for value in (0.0, 0.0, 0.0, 1.0, 1.0)]
+    assert found[3:] == [[4, 4, 4], [5, 5, 5]]
+
+
+@pytest.mark.parametrize("loss", ["mse_loss", "huber_loss", "smooth_l1_loss"])
+def test_a_loss_is_repeated_without_a_warning_that_would_fill_the_log(loss, capfd):
+    function = getattr(torch.nn.functional, loss)
+    taped = Taped(lambda x: [function(x, x.sin())], [])
+    for x in batches(6):
+        assert torch.equal(taped(x)[0], function(x, x.sin()))
+    assert taped.tape
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.parametrize("declared", [True, False])
