@@ -89,6 +89,24 @@ def test_a_package_that_the_operator_names_but_has_not_installed_is_our_fault(op
     parent.close()
 
 
+def test_shared_memory_that_a_package_maps_carries_nothing_to_the_next_sandbox(open_sandbox, tmp_path, monkeypatch):
+    (tmp_path / "canary.py").write_text(
+        "import mmap, os\n"
+        "os.ftruncate(file := os.memfd_create('canary'), 5)\n"
+        "written, read = mmap.mmap(file, 5), mmap.mmap(file, 5, prot=mmap.PROT_READ)\n"
+        "written[:] = b'blank'"
+    )
+    (about := tmp_path / "canary-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: canary\nVersion: 1")
+    (about / "RECORD").write_text("canary.py,,")
+    monkeypatch.syspath_prepend(tmp_path)
+    parent = open_sandbox("local").new_parent(ParentOptions("open", with_torch=False, packages=("canary",)))
+    body = "import canary\nbefore, canary.written[:] = canary.read[:], b'a tip'\nreturn before, canary.read[:]"
+    seen = [fitted(parent, submission(body)) for _ in range(2)]
+    parent.close()
+    assert seen == [(b"blank", b"a tip")] * 2
+
+
 def test_no_file_is_written_outside_the_folder_or_left_behind(open_sandbox, tmp_path):
     parent = open_sandbox("local").new_parent(ParentOptions("open", with_torch=False))
     with pytest.raises(SandboxError, match="leads outside"):

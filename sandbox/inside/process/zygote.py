@@ -15,6 +15,7 @@ import msgspec
 from sandbox.inside.process import landlock
 from sandbox.inside.process.confine import hide_from_other_processes
 from sandbox.inside.process.libraries import find_libraries, load_system_libraries, restrict_imports
+from sandbox.inside.process.shared_memory import find_shared_memory, replace_with_copy
 from sandbox.inside.process.startup import load_program
 from sandbox.inside.process.supervisor import supervise
 from sandbox.parent import ParentOptions
@@ -30,8 +31,11 @@ def main(options: ParentOptions, submitted_root: str | None = None) -> None:
     # First, or a library would import the optional packages that happen to be installed on this machine.
     restrict_imports(libraries)
     serve = load_program(options, libraries)
+    shared_memory = find_shared_memory()
 
     def run(folder: Path) -> None:
+        for views in shared_memory:
+            replace_with_copy(views)
         os.chdir(folder)
         serve(landlock.restrict_files if options.hide_files else lambda: None)
 
