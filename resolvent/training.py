@@ -56,7 +56,8 @@ def train(
     Without one, there is a single run of `steps` (600) batches of `batch` (128) episodes, at a peak `learning_rate`
     (0.01) and a `weight_decay` (0). An `emphasis` (1) above 1 favours each episode's best candidates.
 
-    Raises `Diverged` if too many steps are not finite, and `UsageError` if the arguments contradict one another.
+    Raises `Diverged` if too many steps are not finite, and `UsageError` if the arguments contradict one another or a
+    real candidate's value is not finite.
     """
     if recipe is not None:
         if any(setting is not None for setting in (steps, batch, weight_decay, emphasis)):
@@ -146,9 +147,6 @@ def _train_by_recipe(
     learning_rate: float | None,
 ) -> Settled[Run]:
     descent = _descent(features, values, mask, objective, recipe.batch, recipe.weight_decay, recipe.emphasis)
-    real_values = descent.values if descent.mask is None else descent.values[descent.mask]
-    if OBJECTIVES[objective].is_chance and (real_values < 0).any():
-        raise UsageError(f"Under {objective!r} values are chances, but some are negative. Pass the bed's `objective`.")
     if group is not None and len(group) != len(values):
         raise UsageError(f"`group` names {len(group):,} episodes, but there are {len(values):,}.")
     groups = group.cpu().numpy() if isinstance(group, Tensor) else group
@@ -178,7 +176,7 @@ def _descent(
     weight_decay: float,
     emphasis: float,
 ) -> Descent:
-    return Descent(
+    descent = Descent(
         features=torch.as_tensor(features),
         values=torch.as_tensor(values),
         mask=None if mask is None else torch.as_tensor(mask),
@@ -187,3 +185,18 @@ def _descent(
         weight_decay=weight_decay,
         emphasis=emphasis,
     )
+    _check_episodes(descent)
+    return descent
+
+
+def _check_episodes(descent: Descent) -> None:
+    """Refuse what would otherwise train on the wrong labels, or on none, without an error."""
+    values, mask, objective = descent.values, descent.mask, descent.objective
+    shapes = [list(each.shape) for each in (descent.features, values, mask) if each is not None]
+    if not values.numel() or any(shape != shapes[0][:2] for shape in shapes[1:]):
+        raise UsageError(f"Expected features [N, K, F], and values and any mask [N, K], not empty, but got {shapes}.")
+    real_values = values if mask is None else values[mask]
+    if not real_values.isfinite().all():
+        raise UsageError("Some values are not finite. Give them a finite value, or hide those candidates with `mask`.")
+    if OBJECTIVES[objective].is_chance and (real_values < 0).any():
+        raise UsageError(f"Under {objective!r} values are chances, but some are negative. Pass the bed's `objective`.")

@@ -12,7 +12,7 @@ from resolvent.convergence import Progress, Schedule
 from resolvent.objectives import ObjectiveName
 
 LENGTH = struct.Struct("<I")
-# On the log stream, what comes before this is the libraries' start-up noise, and not the candidate's.
+# On the log stream, what comes before this is the libraries' start-up noise, and not the submission's.
 START_MARK = b"\0start\n"
 
 
@@ -76,7 +76,7 @@ class Unready(Message, frozen=True):
 
 
 class Refused(Message, frozen=True):
-    """The candidate's fault. It can forge this, but only against itself."""
+    """The submission's fault. It can forge this, but only against itself."""
 
     stage: Literal["isolation", "seal", "budget"]
     code: Annotated[str, Meta(pattern=r"^[a-z_]{1,40}\Z")]

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from resolvent.errors import Diverged
+from resolvent.errors import Diverged, UsageError
 from resolvent.training import soft_targets, train
 
 
@@ -63,3 +63,17 @@ def test_divergence_is_raised_and_spoils_no_parameter(features):
     with pytest.raises(Diverged):
         train(lambda x: (x @ weight).log(), [weight], features, features[..., 0].softmax(1), steps=50)
     assert weight.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (torch.ones(512, 4), r"\[512, 5, 2\], \[512, 4\]"),
+        (torch.ones(500, 5), r"\[512, 5, 2\], \[500, 5\]"),
+        (torch.ones(512, 5).index_fill(1, torch.tensor(2), torch.nan), "not finite"),
+        (-torch.ones(512, 5), "negative"),
+    ],
+)
+def test_values_that_would_teach_the_wrong_thing_are_refused(features, values, cause):
+    with pytest.raises(UsageError, match=cause):
+        train(lambda x: x[..., 0], [], features, values, steps=5)
