@@ -142,7 +142,7 @@ def _share_buffers(calls: list[Call], outputs: list[Tensor]) -> None:
 
 
 def _move(tensor: Tensor, buffer: torch.UntypedStorage) -> None:
-    tensor.set_(buffer, tensor.storage_offset(), tensor.shape, tensor.stride())  # type: ignore[call-overload]
+    tensor.set_(buffer, tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
 def _kernel(call: Call) -> Callable[[], object]:

@@ -14,7 +14,7 @@ from sandbox.inside.importer import PACKAGE, import_entry
 from sandbox.inside.sealing.seal import seal_modules
 from sandbox.messages import Array, Hold, Inputs, Inspect, Model, Refused, Score, Seal, Survey, Train
 
-# Each line of `forward` takes another path through the tracer.
+# Each line of `forward` takes another path through the tracer or the interpreter.
 RANKER = b"""
 import torch
 from torch import nn
@@ -32,6 +32,7 @@ class Ranker(nn.Module):
         is_tracing()
         repr(self.calls)
         self.calls += 1
+        x = nn.functional.scaled_dot_product_attention(*3 * [x[:, None]], torch.eye(3).bool())[:, 0]
         mixed = torch.einsum("bkf,f->bkf", x, torch.tensor([100.0, 200.0]))
         return torch.linalg.solve(2 * torch.eye(3), self.net(mixed)).squeeze(-1)
 """
