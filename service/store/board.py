@@ -113,6 +113,11 @@ def graded_beds(session: Session) -> list[str]:
     return list(session.exec(select(BedVersion.bed).distinct()))
 
 
+def versions_with_entries(session: Session) -> set[str]:
+    """Return the digest of every version of a bed whose leaderboard is not empty."""
+    return set(session.exec(select(Standing.bed_digest).where(IS_SHOWN).distinct()))
+
+
 def resume_confirmations(session: Session, beds: Iterable[Bed]) -> None:
     """Queue the confirmations that are due on `beds`. Earlier versions of a bed can no longer be graded on."""
     for bed in beds:

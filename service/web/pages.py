@@ -20,7 +20,7 @@ from resolvent.errors import Refusal
 from resolvent.objectives import OBJECTIVES
 from service.activity import Step
 from service.schemas import JobId, Pair
-from service.store.board import SHOWN_PER_OWNER
+from service.store.board import SHOWN_PER_OWNER, versions_with_entries
 from service.web import access, api, drawing
 from service.web.access import Who
 from service.web.api import Id
@@ -68,7 +68,9 @@ templates.globals |= {
 
 @router.get("/")
 def home_page(request: Request, context: Service, caller: Who) -> Response:
-    first = context.catalogue.first
+    """Show the first leaderboard that has an entry, so that a new user's first submission does not seem lost."""
+    filled = context.read(versions_with_entries)
+    first = next((bed for bed in context.catalogue.beds.values() if bed.digest in filled), context.catalogue.first)
     return leaderboard_page(request, context, caller, first.name) if first else beds_page(request, context, caller)
 
 

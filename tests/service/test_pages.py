@@ -99,6 +99,13 @@ def test_the_plot_puts_each_entry_at_its_share_of_the_way_from_floor_to_ceiling(
     assert shares == pytest.approx([0.8, 0.25], abs=0.01)
 
 
+def test_the_home_page_shows_the_first_leaderboard_that_has_an_entry(site):
+    assert "<title>shift " in site.http.get("/").text
+    for bed in ("chain", "shift"):
+        enter(site, site.client, f"on {bed}", manifest={"bed": bed})
+        assert f"<bdi>on {bed}</bdi>" in site.http.get("/").text
+
+
 def test_two_ticked_submissions_are_compared(browser, site):
     for name in ("older", "newer"):
         enter(site, site.client, name)
