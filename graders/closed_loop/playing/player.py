@@ -132,7 +132,7 @@ class Player:
         paces = [Pace() for _ in arms]
         play = self._play_here if self.jobs == 1 else self._play_in_workers
         fault = None
-        with show_progress(activity, sum(map(len, found)), len(arms) * len(seeds), self.progress) as advance:
+        with show_progress(activity, sum(map(len, found)), len(seeds), len(arms), self.progress) as advance:
             stream = play(arms, calls, paces)
             for played in stream:
                 index = played.call.arm

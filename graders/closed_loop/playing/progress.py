@@ -11,8 +11,9 @@ SECONDS_BETWEEN_LINES = 15
 
 
 @contextmanager
-def show_progress(activity: str, done: int, total: int, is_shown: bool) -> Iterator[Callable[[int], None]]:
+def show_progress(activity: str, done: int, seeds: int, arms: int, is_shown: bool) -> Iterator[Callable[[int], None]]:
     """Give a function to call with the number of episodes that have just finished."""
+    total = seeds * arms
     console = Console(stderr=True, force_jupyter=False, markup=False, highlight=False, quiet=not is_shown)
     if is_shown and console.is_interactive:
         columns = (TextColumn(activity, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
@@ -21,7 +22,8 @@ def show_progress(activity: str, done: int, total: int, is_shown: bool) -> Itera
             yield lambda count: bar.advance(row, count)
         return
     if done < total:
-        console.print(f"{activity}: playing {total - done:,} episodes", soft_wrap=True)
+        shared = f", of {seeds:,} seeds in {arms} arms" if arms > 1 else ""
+        console.print(f"{activity}: playing {total - done:,} episodes{shared}", soft_wrap=True)
     next_line = time.monotonic() + SECONDS_BETWEEN_LINES
 
     def advance(count: int) -> None:

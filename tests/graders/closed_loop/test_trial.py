@@ -40,6 +40,11 @@ def test_a_batched_task_gives_what_single_episodes_do():
     assert trial(episodes).plain["cost"] == trial(pick).plain["cost"]
 
 
+def test_progress_counts_seeds_and_arms(capsys):
+    trial(pick, {"true": true_cost}, progress=True)
+    assert "playing 120 episodes, of 60 seeds in 2 arms" in capsys.readouterr().err
+
+
 def test_several_arms_widen_the_intervals_of_gains_alone():
     one, four = (trial(pick, dict.fromkeys(names, true_cost)).arms["a"].cost for names in ("a", "abcd"))
     assert four.gain.low < one.gain.low - 0.03
