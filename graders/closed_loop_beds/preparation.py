@@ -84,7 +84,7 @@ def can_interleave(bed: ClosedLoopBed, cache: Cache) -> bool:
     def play(interleaves: bool) -> list[tuple[dict[str, float], bytes | None]]:
         batch = Batch(lambda features: features[..., 0], range(COMPARED_EPISODES), keeps_traces=True)
         played = TaskRunner(bed, cache, interleaves=interleaves).run([batch])
-        return [(episode.outcome, episode.trace and episode.trace.states.tobytes()) for episode in played]
+        return [(episode.outcome, episode.trace.states.tobytes() if episode.trace else None) for episode in played]
 
     def compare() -> dict[str, np.ndarray]:
         alone = play(interleaves=False)

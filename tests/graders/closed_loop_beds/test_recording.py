@@ -3,9 +3,12 @@ import numpy as np
 import pytest
 
 from beds.logs.ragged import read_padded
+from graders.closed_loop.arms import FunctionReranker
+from graders.closed_loop.playing.sampler import Sampling
 from graders.closed_loop.record import record
 from resolvent.errors import TaskError
 from resolvent.replay import Replay
+from resolvent.reranker import Reranker
 from tests.graders.closed_loop import toys
 from tests.graders.closed_loop_beds import detour
 
@@ -22,6 +25,16 @@ def test_a_log_ranks_candidates_by_the_cost_still_to_come():
     truth = arrays["features"][..., :2].sum(-1)
     by_label, by_base = (truth[np.arange(300), arrays[name].argmin(1)].mean() for name in ("cost", "base_scores"))
     assert by_label - truth.min(1).mean() < 0.3 * (by_base - truth.min(1).mean())
+
+
+def test_both_planners_are_sampled_at_every_call_and_labelled_from_true_ends():
+    improved = FunctionReranker(toys.true_cost)
+    for seeds, planner in ((range(50), Reranker()), (range(50, 100), improved)):
+        sampler = Sampling(improved, share=1).start(seeds)
+        assert np.array_equal(detour.episodes(seeds, sampler)["cost"], detour.episodes(seeds, planner)["cost"])
+        assert len(sampler.decisions(0)) == 2
+        for decision in sampler.decisions(0):
+            assert decision["cost"] == pytest.approx((decision["features"][:, :2] + detour.HIDDEN).sum(1))
 
 
 def test_a_task_that_cannot_simulate_is_refused_before_any_learning():

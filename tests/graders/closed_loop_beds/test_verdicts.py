@@ -18,11 +18,14 @@ from graders.closed_loop_beds import match
 from graders.closed_loop_beds.task_processes import TaskProcess
 from graders.execution.context import Draw
 from graders.intake.source import load_source
+from graders.judge import Judge
+from graders.limits import LIMITS
 from graders.privacy import withhold
 from graders.stages import STAGES
 from graders.summary import summarise
 from graders.trained_module import load_module
 from graders.verdict import Verdict
+from resolvent.errors import Rejection
 from resolvent.planners import ModuleReranker
 from resolvent.reranker import Reranker
 from sandbox.box import Sandbox
@@ -119,6 +122,12 @@ def test_shown_episodes_are_paired_and_stay_private_on_a_private_bed(honest):
         drawn = [(sum(getattr(pair, side).frames[-1][0][0]) - 100) / 5 for pair in pairs]
         assert drawn == pytest.approx(detour.episodes(seeds[:3], reranker)["cost"], abs=1e-4)
     assert withhold(honest.verdict).paired_episodes == []
+
+
+def test_a_late_rejection_withdraws_the_episodes_with_the_score(honest):
+    judge = Judge(honest.verdict, LIMITS, lambda verdict: None)
+    judge.reject(Rejection("seal", "graphs_differ", "On new seeds it built a different graph."), None)
+    assert (judge.verdict.score, judge.verdict.paired_episodes) == (None, [])
 
 
 @pytest.fixture
