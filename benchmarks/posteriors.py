@@ -15,6 +15,7 @@ from beds.torus import Torus
 from benchmarks import harness
 
 SHIFT_DRAWS = 128  # the fewest that are as exact as the yardstick's 1,024
+Works = tuple[Callable[[], np.ndarray], Callable[[], np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -22,23 +23,23 @@ class Contest:
     """`prepare(n)` gives our work and the yardstick's on the same n episodes."""
 
     name: str
-    prepare: Callable[[int], tuple[Callable[[], np.ndarray], Callable[[], np.ndarray]]]
+    prepare: Callable[[int], Works]
     episodes: int  # for both, to compare errors
     our_episodes: int  # ours is timed on more, set-up included
 
 
 def contests(plain: ModuleType, rng: np.random.Generator) -> Iterator[Contest]:
-    def shift(count: int):
+    def shift(count: int) -> Works:
         predicted, _ = plain.shift_episodes(count, 1.5, rng)
         single = predicted.astype(np.float32)
         return lambda: Shift().posterior(single, rng, SHIFT_DRAWS), lambda: plain.shift_posterior(predicted, 1.5, rng)
 
-    def dial(count: int, bed: Dial):
+    def dial(count: int, bed: Dial) -> Works:
         problems, generator = Problems.draw(count, rng), torch.Generator().manual_seed(0)
         given = [*map(torch.from_numpy, vars(problems).values()), bed.sigma, bed.share, plain.dial_world(), generator]
         return lambda: bed.posterior(problems, rng), lambda: plain.dial_posterior(*given)
 
-    def torus(count: int, bed: Torus):
+    def torus(count: int, bed: Torus) -> Works:
         starts = plain.torus_episodes(count, rng)
         return lambda: bed.posterior(starts, rng), lambda: plain.torus_posterior(starts, bed.lead, rng)
 

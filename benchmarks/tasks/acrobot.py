@@ -2,18 +2,20 @@
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
 from benchmarks.tasks.shooting import best_plan
+from resolvent import Reranker
 
 DECISIONS, REPEAT, HORIZON = 40, 3, 1
 env = gymnasium.make("Acrobot-v1").unwrapped
 
 
-def describe(joints, left):
+def describe(joints: np.ndarray, left: ArrayLike) -> np.ndarray:
     return np.array([np.cos(joints[0]), np.sin(joints[0]), np.cos(joints[1]), np.sin(joints[1]), *joints[2:4], left]).T
 
 
-def model(states, torques):
+def model(states: np.ndarray, torques: np.ndarray) -> np.ndarray:
     """Take one midpoint step of the environment's own equations for each of its steps."""
     cos1, sin1, cos2, sin2, *speeds, left = states.T
     joints = np.array([np.arctan2(sin1, cos1), np.arctan2(sin2, cos2), *speeds, torques])
@@ -24,17 +26,17 @@ def model(states, torques):
     return describe(joints, left - 1)
 
 
-def depth(states):
+def depth(states: np.ndarray) -> np.ndarray:
     """Return how far the tip hangs below the first joint."""
     return states[:, 0] + states[:, 0] * states[:, 2] - states[:, 1] * states[:, 3]
 
 
-def term(predicted, base_costs):
+def term(predicted: np.ndarray, base_costs: np.ndarray) -> np.ndarray:
     """Prefer speed."""
     return base_costs - 0.1 * (predicted[:, 4] ** 2 + 0.3 * predicted[:, 5] ** 2)
 
 
-def episode(seed, reranker, horizon=HORIZON):
+def episode(seed: int, reranker: Reranker, horizon: int = HORIZON) -> dict[str, float]:
     env.reset(seed=seed)
     plans, steps, left, arrived = np.indices(horizon * [3]).reshape(horizon, -1).T - 1, 0, DECISIONS, False
     while left and not arrived:

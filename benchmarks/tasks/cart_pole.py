@@ -4,12 +4,13 @@ import gymnasium
 import numpy as np
 
 from benchmarks.tasks.shooting import best_plan
+from resolvent import Reranker
 
 DECISIONS, REPEAT, HORIZON = 40, 3, 1
 env = gymnasium.make("CartPole-v1").unwrapped
 
 
-def model(states, pushes):
+def model(states: np.ndarray, pushes: np.ndarray) -> np.ndarray:
     """Step the equations of motion, linearised about the upright pole."""
     place, speed, angle, spin, left = states.T
     for _ in range(REPEAT):
@@ -18,12 +19,12 @@ def model(states, pushes):
     return np.column_stack([place, speed, angle, spin, left - 1])
 
 
-def term(predicted, base_costs):
+def term(predicted: np.ndarray, base_costs: np.ndarray) -> np.ndarray:
     """Count where the pole would be after coasting for a while."""
     return base_costs + 3 * np.abs(predicted[:, 2] + 0.2 * predicted[:, 3])
 
 
-def episode(seed, reranker, horizon=HORIZON):
+def episode(seed: int, reranker: Reranker, horizon: int = HORIZON) -> dict[str, float]:
     env.reset(seed=seed)
     plans, steps, left, fallen = 2 * np.indices(horizon * [2]).reshape(horizon, -1).T - 1, 0, DECISIONS, False
     while left and not fallen:

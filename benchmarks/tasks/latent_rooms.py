@@ -4,19 +4,22 @@ An autoencoder and a latent model are trained on a random walk when this file is
 squared distance between latents, which says little of the way to a goal that is far off or behind the wall.
 """
 
+from collections.abc import Callable
+from copy import deepcopy
 from functools import cache, partial
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from benchmarks.tasks.shooting import best_plan, smooth_plans
+from resolvent import Reranker
 
 DECISIONS, HORIZON, LATENT, STRIDE = 10, 2, 128, 0.15
 PIXELS = np.stack(np.meshgrid(*2 * [np.linspace(0, 1, 16)]), -1).reshape(-1, 2)
 
 
-def move(position, action):
+def move(position: np.ndarray, action: np.ndarray) -> np.ndarray:
     """The wall at x = 0.5 is open where y > 0.6."""
     after = (position + STRIDE * action).clip(0, 1)
     is_blocked = ((position[..., 0] < 0.5) != (after[..., 0] < 0.5)) & (position[..., 1] + after[..., 1] < 1.2)
@@ -24,15 +27,15 @@ def move(position, action):
     return after
 
 
-def picture(position):
+def picture(position: np.ndarray) -> Tensor:
     return torch.tensor(np.exp(-np.square(position[..., None, :] - PIXELS).sum(-1) / 0.08), dtype=torch.float32)
 
 
-def network(*sizes):
+def network(*sizes: int) -> nn.Module:
     return nn.Sequential(nn.Linear(*sizes[:2]), nn.SiLU(), nn.Linear(*sizes[1:]))
 
 
-def minimise(loss, modules, count, steps):
+def minimise(loss: Callable[[Tensor], Tensor], modules: list[nn.Module], count: int, steps: int) -> None:
     optimiser = torch.optim.Adam(nn.ModuleList(modules).parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=steps)
     for rows in torch.randint(count, (steps, 128)):
@@ -42,7 +45,7 @@ def minimise(loss, modules, count, steps):
         schedule.step()
 
 
-def fit_dynamics(dynamics, before, actions, steps):
+def fit_dynamics(dynamics: nn.Module, before: np.ndarray, actions: np.ndarray, steps: int) -> None:
     with torch.no_grad():
         now, then = encoder(picture(before)), encoder(picture(move(before, actions)))
     given = torch.cat([now, 3 * torch.tensor(actions, dtype=torch.float32)], 1)
@@ -61,7 +64,7 @@ fit_dynamics(dynamics, walk, strides, 1000)
 
 
 @torch.no_grad()
-def model(dynamics, states, actions):
+def model(dynamics: nn.Module, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
     given = torch.tensor(np.concatenate([states[:, :LATENT], 3 * actions], 1), dtype=torch.float32)
     states = states.copy()
     states[:, :LATENT] += dynamics(given).numpy()
@@ -69,12 +72,14 @@ def model(dynamics, states, actions):
     return states
 
 
-def distance(states):
+def distance(states: np.ndarray) -> np.ndarray:
     return np.square(states[:, :LATENT] - states[:, LATENT:-1]).sum(1)
 
 
 @torch.no_grad()
-def episode(seed, reranker, horizon=HORIZON, dynamics=dynamics, executed=None):
+def episode(
+    seed: int, reranker: Reranker, horizon: int = HORIZON, dynamics: nn.Module = dynamics, executed: list | None = None
+) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     position, goal = rng.uniform(0, 1, (2, 2))
     for left in range(DECISIONS, -1, -1):
@@ -91,12 +96,8 @@ def episode(seed, reranker, horizon=HORIZON, dynamics=dynamics, executed=None):
 
 
 @cache
-def fine_tuned(episodes):
+def fine_tuned(episodes: int) -> Callable[..., dict[str, float]]:
     """Return the task with its model fine-tuned on the random walk and on so many of the plain planner's episodes."""
-    from copy import deepcopy
-
-    from resolvent import Reranker
-
     executed, tuned = list(zip(walk, strides, strict=True)), deepcopy(dynamics)
     for seed in range(10**8, 10**8 + episodes):
         episode(seed, Reranker(), executed=executed)

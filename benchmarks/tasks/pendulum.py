@@ -4,12 +4,13 @@ import gymnasium
 import numpy as np
 
 from benchmarks.tasks.shooting import best_plan, smooth_plans
+from resolvent import Reranker
 
 DECISIONS, REPEAT, HORIZON = 25, 4, 2
 env = gymnasium.make("Pendulum-v1").unwrapped
 
 
-def model(states, torques):
+def model(states: np.ndarray, torques: np.ndarray) -> np.ndarray:
     angle, speed = np.arctan2(states[:, 1], states[:, 0]), states[:, 2]
     for _ in range(REPEAT):
         speed = (speed + 0.75 * np.sin(angle) + 0.3 * torques).clip(-8, 8)
@@ -17,16 +18,16 @@ def model(states, torques):
     return np.array([np.cos(angle), np.sin(angle), speed, states[:, 3] - 1]).T
 
 
-def running_cost(states, torques):
+def running_cost(states: np.ndarray, torques: np.ndarray) -> np.ndarray:
     return REPEAT * (np.arctan2(states[:, 1], states[:, 0]) ** 2 + 0.1 * states[:, 2] ** 2 + 0.004 * torques**2)
 
 
-def term(predicted, base_costs):
+def term(predicted: np.ndarray, base_costs: np.ndarray) -> np.ndarray:
     """Prefer the energy of a pendulum that stands upright."""
     return base_costs + 5 * np.abs(predicted[:, 2] ** 2 / 2 + 15 * (predicted[:, 0] - 1))
 
 
-def episode(seed, reranker, horizon=HORIZON):
+def episode(seed: int, reranker: Reranker, horizon: int = HORIZON) -> dict[str, float]:
     rng, seen, cost = np.random.default_rng(seed), env.reset(seed=seed)[0], 0.0
     for left in range(DECISIONS, 0, -1):
         reranker.observe(state := np.append(seen, left), cost)

@@ -6,28 +6,29 @@ import gymnasium
 import numpy as np
 
 from benchmarks.tasks.shooting import best_plan, smooth_plans
+from resolvent import Reranker
 
 DECISIONS, REPEAT, HORIZON = 12, 8, 1
 env = gymnasium.make("Swimmer-v5").unwrapped
 
 
-def look(left):
+def look(left: int) -> np.ndarray:
     """Return the distance swum, the angles, the speeds and the time left."""
     return np.concatenate([env.data.qpos[:1], env.data.qpos[2:], env.data.qvel, [left]])
 
 
-def act(action):
+def act(action: np.ndarray) -> None:
     for _ in range(REPEAT):
         env.step(action)
 
 
-def inputs(states, actions):
+def inputs(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
     """A stroke's thrust depends on the pose, so the model has their products too."""
     products = (states[:, 1:4, None] * actions[:, None]).reshape(len(states), -1)
     return np.hstack([states[:, 1:-1], actions, products])
 
 
-def fit():
+def fit() -> np.ndarray:
     rng, transitions = np.random.default_rng(0), []
     for seed in range(20):
         env.reset(seed=seed)
@@ -39,14 +40,14 @@ def fit():
     return np.linalg.lstsq(inputs(before, actions), (after - before)[:, :-1])[0]
 
 
-def model(matrix, states, actions):
+def model(matrix: np.ndarray, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
     return states + np.column_stack([inputs(states, actions) @ matrix, -np.ones(len(states))])
 
 
 MODEL = partial(model, fit())
 
 
-def episode(seed, reranker, horizon=HORIZON):
+def episode(seed: int, reranker: Reranker, horizon: int = HORIZON) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     env.reset(seed=seed)
     for left in range(DECISIONS, 0, -1):
