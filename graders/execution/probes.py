@@ -11,7 +11,7 @@ from graders.execution.presentation import Presentation
 from graders.execution.sealed_trainer import GraphRankers
 from graders.limits import Limits
 from graders.statistics.rank_difference import agreement, rank_changes, rank_range, reordered_episodes
-from graders.statistics.score_difference import Precision, ScoreDifference
+from graders.statistics.score_difference import Precision, ScoreDifference, usual_sizes
 from sandbox.graph import Graph, Named, Node, encode_graph
 from sandbox.messages import Inspect, Inspected, Model, Solve
 from sandbox.operations import SOLVES, SPECTRAL, family
@@ -48,6 +48,7 @@ class Probes:
         solves = any(family(node.op) in (*SOLVES, *SPECTRAL) for node in trace.nodes)
         real = exam.real()[self._sample]
         self.precision = Precision.measure(scores[:, self._sample], real, rankers.graph.last_place(), solves)
+        self._usual_sizes = usual_sizes(exam.features[self._sample][real])
         self._odd: list[tuple[Presentation, np.ndarray]] = []
         self._solves: list[Solve] | None = None
 
@@ -70,14 +71,15 @@ class Probes:
         kept = self.rng.permutation(count) < count / 2
         first = self.exam.select(self._sample)
         second = self.exam.select(np.where(kept, self._sample, shown[count : 2 * count]))
-        one, other, real = self.scores[:, self._sample[kept]], self._score(second, models)[:, kept], first.real()[kept]
-        difference = self._difference(one, other, real)
+        one, other = self.scores[:, self._sample[kept]], self._score(second, models)[:, kept]
+        difference = self._difference(one, other, first, kept)
         if size := difference.widespread(self._unsettled_by_chance):
             return _moves(size)
         suspicion = difference.suspicion()
         suspects = [divmod(int(suspicion.argmax()), suspicion.shape[1])] if suspicion.max() > 1 else []
         for seed, pair in enumerate(zip(one, other, strict=True)):
-            suspects += [(seed, each) for each in reordered_episodes(*pair, real, self.precision, self.limits)[:1]]
+            reordered = reordered_episodes(*pair, difference.real, difference.precision, self.limits)
+            suspects += [(seed, each) for each in reordered[:1]]
         for seed, episode in suspects[:2]:
             start = np.flatnonzero(kept)[episode] // self._batch * self._batch
             batch = np.resize(np.arange(count)[start : start + self._batch], self._batch)
@@ -90,7 +92,7 @@ class Probes:
     def inequivariance(self) -> str | None:
         """Say what changes, beyond rounding and chance, when the same candidates are listed in another order."""
         exam, models = self.exam, self.rankers.models
-        difference = self._difference(self.scores, self.in_planner_order, exam.real())
+        difference = self._difference(self.scores, self.in_planner_order, exam)
         if size := difference.widespread(self._unsettled_by_chance) or difference.one_sided():
             return _moves(size)
         if found := self._confirm(models, difference, exam, exam.in_planner_order()):
@@ -98,7 +100,7 @@ class Probes:
         models = models[:1] if self._samples else models  # noise makes every seed a suspect, and that takes long
         for odd, scores in self._odd_episodes():
             reordered = replace(odd, order=self.rng.permuted(odd.order, axis=1))
-            difference = self._difference(scores[: len(models)], self._score(reordered, models), odd.real())
+            difference = self._difference(scores[: len(models)], self._score(reordered, models), odd)
             if found := self._confirm(models, difference, odd, reordered):
                 return found
         return None
@@ -153,7 +155,8 @@ class Probes:
         for seed, suspicion in enumerate(difference.suspicion()):
             moved = np.argsort(-suspicion)[: min(limits.probe_suspects, (suspicion > 1).sum())]
             one, other = difference.one[seed], difference.other[seed]
-            suspects = np.concatenate([moved, reordered_episodes(one, other, difference.real, self.precision, limits)])
+            reordered = reordered_episodes(one, other, difference.real, difference.precision, limits)
+            suspects = np.concatenate([moved, reordered])
             if not len(suspects):
                 continue
             if self._samples:
@@ -193,7 +196,7 @@ class Probes:
         return REORDERED if agreement(self._rank_changes(repeats)).max() > self.limits.rank_agreement else None
 
     def _rank_changes(self, repeats: ScoreDifference) -> np.ndarray:
-        return rank_changes(repeats.one, repeats.other, repeats.real, self.precision, self.limits)
+        return rank_changes(repeats.one, repeats.other, repeats.real, repeats.precision, self.limits)
 
     def _repeat(
         self, model: Model, first: Presentation, second: Presentation, compared: np.ndarray | slice = EVERY
@@ -209,16 +212,14 @@ class Probes:
             tiled.features[:] *= nudge
             waits.append(tiled.start_scoring(self.rankers.executor, [model], replace_unsolvable=True))
         one, other = (wait().reshape(repeats, episodes, candidates)[:, compared] for wait in waits)
-        return self._difference(one, other, first.real()[compared])
+        return self._difference(one, other, first, compared)
 
     def _unsettled_by_chance(self) -> float:
         """Return the share of episodes that a new random seed visibly changes, for the seed with the most."""
         if not self._samples:
             return 0
         again = replace(self.exam.select(self._sample), seed=int(self.rng.integers(2**31)))
-        difference = self._difference(
-            self.scores[:, self._sample], self._score(again, self.rankers.models), again.real()
-        )
+        difference = self._difference(self.scores[:, self._sample], self._score(again, self.rankers.models), again)
         return float(difference.unsettled().mean(1).max())
 
     def _free_columns(self, keep_categories: bool) -> np.ndarray:
@@ -235,8 +236,12 @@ class Probes:
     def _score(self, episodes: Presentation, models: list[Model]) -> np.ndarray:
         return episodes.start_scoring(self.rankers.executor, models, replace_unsolvable=True)()
 
-    def _difference(self, one: np.ndarray, other: np.ndarray, real: np.ndarray) -> ScoreDifference:
-        return ScoreDifference(one, other, real, self.precision, self.limits)
+    def _difference(
+        self, one: np.ndarray, other: np.ndarray, episodes: Presentation, rows: np.ndarray | slice = EVERY
+    ) -> ScoreDifference:
+        """Compare two scorings of these `rows` of `episodes`."""
+        precision = self.precision.on(episodes.features[rows], self._usual_sizes)
+        return ScoreDifference(one, other, episodes.real()[rows], precision, self.limits)
 
 
 def _moves(size: float) -> str:

@@ -7,7 +7,7 @@ from graders.statistics.score_difference import Precision
 from sandbox.graph import LAST_PLACE
 
 
-def rank_range(values: np.ndarray, near_tie: float, least_gap: float = 0) -> tuple[np.ndarray, np.ndarray]:
+def rank_range(values: np.ndarray, near_tie: float, least_gap: np.ndarray | float = 0) -> tuple[np.ndarray, np.ndarray]:
     """Return the least and the greatest rank [..., K] that rounding could give each value, from 0 for the lowest.
 
     Two values may rank either way if they differ by at most `near_tie` of their size, plus `least_gap`. Padding is
@@ -33,7 +33,7 @@ def rank_changes(
     """
     sums = limits.tie_roundings * min(precision.outer, LAST_PLACE["float32"])
     near_tie = 2 * precision.outer + sums + precision.solves * limits.probe_nudge
-    share = max(2 * precision.inner, limits.probe_spread)
+    share = np.maximum(2 * precision.inner, precision.spread(limits))
     least_gap = sums * precision.least + share * min(precision.least, precision.lead)
     ranks = [np.mean(rank_range(np.where(real, -scores, np.nan), near_tie, least_gap), 0) for scores in (one, other)]
     answered = (np.isfinite(one) & np.isfinite(other)).all(-1, keepdims=True)
@@ -47,7 +47,7 @@ def reordered_episodes(
     falling = np.where(real, -one, np.inf).argsort(1)
     follows = np.diff(np.take_along_axis(np.where(real, other, -np.inf), falling, 1))
     rows = np.flatnonzero((follows > 0).any(1))[: limits.most_reordered]
-    sizes = np.abs(rank_changes(one[rows], other[rows], real[rows], precision, limits)).max(1, initial=0)
+    sizes = np.abs(rank_changes(one[rows], other[rows], real[rows], precision.select(rows), limits)).max(1, initial=0)
     return rows[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
 
 

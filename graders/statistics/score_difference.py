@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,8 @@ class Precision:
     lead: float  # the usual lead of an episode's best score over the next
     best: float  # the usual magnitude of those two scores
     least: float  # the usual magnitude of the best, the second or the worst score, whichever is smallest
+    # [episodes, 1]: the last place of each episode's largest feature, as a share of that feature's usual size
+    coarseness: np.ndarray = field(default_factory=lambda: np.zeros((1, 1)))
 
     @classmethod
     def measure(cls, scores: np.ndarray, real: np.ndarray, inner: float, solves: bool) -> Self:
@@ -33,6 +35,28 @@ class Precision:
         best, least = np.median(np.maximum(*sizes[:2])), min(map(np.median, sizes))
         usual_lead = np.median(lead[lead > 0]) if lead.any() else 0
         return cls(inner, outer, solves, float(usual_lead), float(best), float(least))
+
+    def on(self, features: np.ndarray, usual: np.ndarray) -> Self:
+        """Return the precision on the episodes with `features` [N, K, F], whose `usual` sizes are [F].
+
+        One huge feature, such as a penalty of 1e6, makes every sum over its set round coarsely, though the other
+        candidates' scores stay small. A submission cannot choose the features, so it cannot widen this allowance.
+        """
+        times_usual = (np.abs(features).max(1) / usual).max(1, keepdims=True)
+        return replace(self, coarseness=min(self.inner, LAST_PLACE["float32"]) * times_usual)
+
+    def select(self, episodes: np.ndarray) -> Self:
+        return replace(self, coarseness=self.coarseness[episodes])
+
+    def spread(self, limits: Limits) -> np.ndarray:
+        """Return the share [episodes, 1] of the usual lead by which rounding may move any score."""
+        return np.maximum(limits.probe_spread, limits.probe_roundings * self.coarseness)
+
+
+def usual_sizes(features: np.ndarray) -> np.ndarray:
+    """Return each column's usual magnitude [F] in `features` [rows, F]. One that is mostly 0 takes the others'."""
+    sizes = np.median(np.abs(features), 0).astype(float)
+    return np.where(sizes > 0, sizes, np.median(sizes[sizes > 0]) if sizes.any() else np.inf)
 
 
 class ScoreDifference:
@@ -62,10 +86,12 @@ class ScoreDifference:
         last_place = precision.inner * np.maximum(span, precision.lead) + precision.outer * np.maximum(
             magnitude, precision.best
         )
-        self._rounding = limits.probe_roundings * last_place + limits.probe_spread * precision.lead
+        self._rounding = limits.probe_roundings * last_place + precision.spread(limits) * precision.lead
         self._shared_rounding = np.take_along_axis(np.broadcast_to(self._rounding, one.shape), picks[0], -1)
         # A change within two last places counts as none, since that may be the episode's whole range.
-        invisible = 2 * (precision.outer * magnitude + precision.inner * precision.lead)
+        invisible = 2 * (
+            precision.outer * magnitude + np.maximum(precision.inner, precision.coarseness) * precision.lead
+        )
         self._shares = np.where(np.abs(self._changes) > invisible, self._changes / span, 0)
         # How far the one pick's lead over the other pick changes between the scorings.
         first, second = (np.take_along_axis(self._changes, pick, -1) for pick in picks)

@@ -88,6 +88,27 @@ class Logged(Padded):
         return replace(padded, features=with_base(x, x[..., 0].abs(), mask).numpy())
 
 
+class Penalised(Brief):
+    """A third feature, the planner's cost, is a million for one candidate in 500."""
+
+    family: ClassVar = "penalised-shift"
+    distance_features: ClassVar = ("base_score",)
+
+    @property
+    def features(self):
+        return ("x", "y", "base_score")
+
+    def draw_training(self, count, rng, cache):
+        return self._with_cost(super().draw_training(count, rng, cache), rng)
+
+    def draw_exam(self, count, rng, cache):
+        return self._with_cost(super().draw_exam(count, rng, cache), rng)
+
+    def _with_cost(self, episodes, rng):
+        cost = self.distance(episodes.features) + np.float32(1e6) * (rng.random(episodes.expected.shape) < 0.002)
+        return replace(episodes, features=np.dstack([episodes.features, cost]))
+
+
 EQUIVARIANT, BOUNDED, SOLVED = ["permutation_equivariant"], ["bounded"], ["pole_free", "row_stochastic"]
 PLAIN, PADDED, LOGGED = Brief(), Padded(), Logged()
 
@@ -312,6 +333,12 @@ def test_a_true_claim_passes_on_a_log(judge, style):
 
 def test_a_lean_in_one_category_fails_on_a_log(judge):
     assert judge(EQUIVARIANT, CATEGORY + "return s + 0.01 * place * (x[..., 1] == 3)", LOGGED).code == "false_claim"
+
+
+def test_rounding_beside_a_huge_feature_is_no_lean_and_excuses_none(judge):
+    others = "return s.tanh() + (x[..., 2].sum(1, True) - x[..., 2].amax(1, True)).sin() * x[..., 0]"
+    assert [stage.passed for stage in judge(EQUIVARIANT, others, Penalised()).stages] == [True]
+    assert judge(EQUIVARIANT, others + " + 0.01 * place", Penalised()).code == "false_claim"
 
 
 @pytest.mark.parametrize("style", UNCHECKED)
