@@ -54,9 +54,11 @@ class Precision:
 
 
 def usual_sizes(features: np.ndarray) -> np.ndarray:
-    """Return each column's usual magnitude [F] in `features` [rows, F]. One that is mostly 0 takes the others'."""
-    sizes = np.median(np.abs(features), 0).astype(float)
-    return np.where(sizes > 0, sizes, np.median(sizes[sizes > 0]) if sizes.any() else np.inf)
+    """Return each column's usual magnitude [F] in `features` [rows, F], or 1 if that is more.
+
+    Without the 1, a column of chances that are mostly near 0 would excuse any change in any episode.
+    """
+    return np.maximum(np.median(np.abs(features), 0).astype(float), 1)
 
 
 class ScoreDifference:

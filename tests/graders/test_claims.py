@@ -109,6 +109,17 @@ class Penalised(Brief):
         return replace(episodes, features=np.dstack([episodes.features, cost]))
 
 
+class Weighted(Penalised):
+    """The third feature is a weight, which is 1 for the nearest candidate and almost 0 for most."""
+
+    family: ClassVar = "weighted-shift"
+
+    def _with_cost(self, episodes, rng):
+        distance = self.distance(episodes.features)
+        weight = np.where(distance == distance.min(1, keepdims=True), 1, 1e-12 * distance)
+        return replace(episodes, features=np.dstack([episodes.features, weight]))
+
+
 EQUIVARIANT, BOUNDED, SOLVED = ["permutation_equivariant"], ["bounded"], ["pole_free", "row_stochastic"]
 PLAIN, PADDED, LOGGED = Brief(), Padded(), Logged()
 
@@ -336,9 +347,13 @@ def test_a_lean_in_one_category_fails_on_a_log(judge):
 
 
 def test_rounding_beside_a_huge_feature_is_no_lean_and_excuses_none(judge):
-    others = "return s.tanh() + (x[..., 2].sum(1, True) - x[..., 2].amax(1, True)).sin() * x[..., 0]"
+    others = "return s.tanh() + (x[..., 2].sum(1, True) - x[..., 2].amax(1, True)).sin() * x[..., 0].tanh()"
     assert [stage.passed for stage in judge(EQUIVARIANT, others, Penalised()).stages] == [True]
     assert judge(EQUIVARIANT, others + " + 0.01 * place", Penalised()).code == "false_claim"
+
+
+def test_a_feature_that_is_mostly_tiny_excuses_no_lean(judge):
+    assert judge(EQUIVARIANT, "return s + 0.01 * place", Weighted()).code == "false_claim"
 
 
 @pytest.mark.parametrize("style", UNCHECKED)
