@@ -43,7 +43,8 @@ def timings(yardstick: Path) -> Iterator[Timing]:
     timing = partial(Timing, beside="The published protocol", its_seconds=published)
     with tempfile.TemporaryDirectory() as scratch:
         empty = {"DAEDALUS_DATA": f"{scratch}/data", "NUMBA_CACHE_DIR": f"{scratch}/numba"}
-        yield timing("The very first `make demo`", seconds(lambda: daedalus("grade", EXAMPLE, **empty)))
+        yield timing("The very first `daedalus grade`", daedalus("grade", EXAMPLE, **empty)[0])
+        yield timing("Then `make demo`, on `chain`", daedalus("grade", EXAMPLE, "--bed", "chain", **empty)[0])
         usual, large = (_candidates(Path(scratch), heads, source) for source in (PUBLISHED_HEAD, LARGE_HEAD))
         with Grader(GraderSettings()) as grader:
             grader.warm(Shift())
