@@ -19,7 +19,7 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadfile
 
 test-newest: install
 	.ci/versions newest pytest
