@@ -76,7 +76,7 @@ class SplitRecord:
             return np.stack([fingerprints(each, part.mask) for each in (part.values, -part.cost, *columns)], 1)
 
         keys = of_whole_episodes(log, every_key)
-        training, test = _among(keys, self.training).any(1), _among(keys, self.test).any(1)
+        training, test = (_among(keys, side).sum(1) > 0 for side in (self.training, self.test))
         common = min(len(self.rows), len(group))
         if np.array_equal(_outcome_keys(log)[:common], self.rows[:common]):
             training[:common], test[:common] = ~self.held[:common], self.held[:common]
