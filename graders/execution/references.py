@@ -35,15 +35,16 @@ References = dict[str, list[Model] | Trees]
 def train_references(draw: "Draw", executor: SandboxExecutor) -> References:
     """Return the bed's references by name, from the cache where they are in it. Raises `SandboxError`."""
     folders = dict.fromkeys(REFERENCES / entry for entry in (CONTROL, *draw.context.bed.terms.pool))  # or absolute
-    # The trees come first and alone, as LightGBM's threads slow to a crawl when they share their cores.
-    trees = {folder: _boosted_trees(draw) for folder in folders if folder == REFERENCES / BOOSTED_TREES}
-    # While one reference is being traced, or tries a schedule on a single seed, another keeps the sandboxes busy.
+
+    def train(folder: Path) -> list[Model] | Trees:
+        return _boosted_trees(draw) if folder == REFERENCES / BOOSTED_TREES else _graph_models(folder, draw, executor)
+
+    # While one reference is being traced, or tries a schedule on a single seed, another keeps the cores busy.
     threads = ThreadPoolExecutor(executor.size, "reference")
     try:
-        graphs = {each: threads.submit(_graph_models, each, draw, executor) for each in folders if each not in trees}
-        return {each.name: trees[each] if each in trees else graphs[each].result() for each in folders}
+        return {folder.name: trained for folder, trained in zip(folders, threads.map(train, folders), strict=True)}
     finally:
-        threads.shutdown(wait=False, cancel_futures=True)  # any at work end when the executor is closed
+        threads.shutdown(wait=False, cancel_futures=True)  # any that are at work end when the executor is closed
 
 
 def _graph_models(folder: Path, draw: "Draw", executor: SandboxExecutor) -> list[Model]:
