@@ -64,13 +64,14 @@ def measure(measured: Measurements, draw: Draw) -> Iterator[Phase]:
     if must_learn and measured.open_gap:
         wait_for_reversed = rehearsal.start_reversed_run(trainer, fitted, evaluation.baselines)
     reference_values = trainer.executor.submit(lambda: evaluation.reference_values(references))
+    # The weights are fixed, and the last training run is ahead in the queue: no sandbox trains after it has seen a
+    # test feature. So the test episodes can be scored on the core that the reversed run leaves free.
+    wait_for_scores = evaluation.start_scoring(fitted)
     if wait_for_reversed:
         measured.reversed_gain = wait_for_reversed()
     yield "fitted"
 
-    # All training is over and the weights are fixed. Only now do test features enter the submission's sandboxes.
-    measured.scores = evaluation.score(fitted)
-    measured.scores_in_planner_order = evaluation.score_in_planner_order(fitted)
+    measured.scores, measured.scores_in_planner_order = wait_for_scores()
     if measured.runs("claims"):
         measured.claim_failure = probe_claims(measured, evaluation.presentation, draw)
     yield "probed"

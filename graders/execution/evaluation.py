@@ -38,13 +38,14 @@ class OfflineEvaluation:
         exam = self.baselines.exam
         return self.baselines.gap(by_group(best_given_rule(self.baselines.bed, exam, exam), exam.group))
 
-    def score(self, fitted: Fitted) -> np.ndarray:
-        """Return scores [seeds, N, K], with the candidates shown in a random order. Raises `Rejection`."""
-        return finite(fitted.rankers.start_scoring(self.presentation)(), "After training")
+    def start_scoring(self, fitted: Fitted) -> Callable[[], list[np.ndarray]]:
+        """Queue the test episodes, with the candidates in a random order and then as the planner lists them.
 
-    def score_in_planner_order(self, fitted: Fitted) -> np.ndarray:
-        """Return the same, with the candidates shown as the planner lists them."""
-        return finite(fitted.rankers.start_scoring(self.presentation.in_planner_order())(), "After training")
+        Return a function that waits for both sets of scores [seeds, N, K], and may raise `Rejection`.
+        """
+        shown = self.presentation, self.presentation.in_planner_order()
+        waits = [fitted.rankers.start_scoring(each) for each in shown]
+        return lambda: [finite(wait(), "After training") for wait in waits]
 
     def values(self, fitted: Fitted, scores: np.ndarray) -> np.ndarray:
         """Return the value [seeds, episodes] of the picks that a submission made with these scores."""
