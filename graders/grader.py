@@ -236,7 +236,9 @@ class Grader:
                 self._restock()  # only now, or the warming would slow the job
 
     def _restock(self) -> None:
-        self._pool.stock(1 + self._settings.trainers + (not self._reference_scorer.has_box))
+        # Under Docker each one imports torch. In a single job, the references reuse the container of the tracing.
+        for_references = self._keep_warm and not self._reference_scorer.has_box
+        self._pool.stock(1 + self._settings.trainers + for_references)
 
     def _provenance(self, submission: RankerSource, bed: Bed, seed: str) -> Provenance:
         return Provenance(

@@ -127,10 +127,9 @@ def grade_here(
     from service.cli.report import doing
     from service.cli.terminal import progress
 
-    with (
-        progress("starting a sandbox") as report,
-        Grader(settings, keep_warm=False) as grader,
-    ):
+    if last_stage == "budget":  # nothing is trained, so start fewer sandboxes
+        settings = settings.model_copy(update={"trainers": 1})
+    with progress("starting a sandbox") as report, Grader(settings, keep_warm=False) as grader:
         from beds.registry import find_bed  # slow to import, so it is done while the sandboxes warm up
 
         try:
