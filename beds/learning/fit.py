@@ -1,6 +1,7 @@
 """`fit`: tries networks, boosted trees and their blend on a log, and returns the best as a reranker."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -128,12 +129,18 @@ def _fit_models(
     if has_base:
         yield "base score", replace(Trees.weighted_sum([]), slope=np.array([-1.0]))
     yield "linear", (line := fit_line(data, held))
-    for kind in ("pointwise", "deepsets", "set-transformer" if sample.mask.shape[1] <= MOST_ATTENDED else "low-rank"):
-        yield kind, fit_network(kind, data, line, held, judge, seed)
+    set_head = "set-transformer" if sample.mask.shape[1] <= MOST_ATTENDED else "low-rank"
+    with ThreadPoolExecutor(1) as second_core:  # LightGBM and torch each use one thread, and release the GIL
+        trees = second_core.submit(_fit_trees, sample, held, seed)
+        for kind in ("pointwise", "deepsets", set_head):
+            yield kind, fit_network(kind, data, line, held, judge, seed)
+        yield from trees.result()
+
+
+def _fit_trees(sample: _Sample, held: Flags, seed: int) -> list[tuple[str, Trees]]:
     episodes = sample.x, sample.values, sample.mask, held
-    yield from boost(*episodes, ("trees", "small trees", "lambdamart"), seed)
-    for kind, trees in boost(*episodes, ("trees",), seed, sees_set=True):
-        yield f"set {kind}", trees
+    alone = boost(*episodes, ("trees", "small trees", "lambdamart"), seed)
+    return [*alone, *((f"set {kind}", trees) for kind, trees in boost(*episodes, ("trees",), seed, sees_set=True))]
 
 
 def _validation(
