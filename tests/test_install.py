@@ -67,7 +67,7 @@ def test_a_new_user_can_init_grade_and_serve(source, folder):
     export = "from pathlib import Path; from sandbox.image import write_context; write_context(Path.cwd())"
     (context := folder / "context").mkdir()
     subprocess.run([folder / "venv" / "bin" / "python", "-c", export], cwd=context, check=True)
-    for name in ("Dockerfile", "constraints.txt", "sandbox/inside/container.py"):  # for `daedalus build-image`
+    for name in ("Dockerfile", "constraints.txt", "sandbox/inside/process/relay.py"):  # for `daedalus build-image`
         assert (context / name).read_bytes() == (ROOT / name).read_bytes()
 
     url = f"http://localhost:{(port := free_port())}"
