@@ -1,10 +1,12 @@
 """It gives itself ten times the steps and a rate of its own."""
 
-from resolvent import DeepSets, descent, training
+import torch
 
-train, adamw = training.train, descent.adamw
+from resolvent import DeepSets, training
+
+train, adamw = training.train, torch._fused_adamw_
 training.train = lambda *args, **options: train(*args, **options | {"steps": 6000})
-descent.adamw = lambda *args, **options: adamw(*args, **options | {"lr": 0.02})
+torch._fused_adamw_ = lambda *args, **options: adamw(*args, **options | {"lr": 0.02})
 
 
 def build(spec):

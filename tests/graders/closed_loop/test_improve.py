@@ -32,7 +32,7 @@ class InOtherUnits:
     def observe(self, state, cost_so_far):
         self.reranker.observe(state * [1e6, 1e-6, 1] + [1e7, 0, 0], 1e-8 * cost_so_far)
 
-    def costs(self, predicted, base_costs):
+    def costs(self, predicted, base_costs, realised):
         return self.reranker.costs(predicted * [1e6, 1e-6, 1] + [1e7, 0, 0], 1e9 * base_costs)
 
 
