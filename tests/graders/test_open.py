@@ -23,7 +23,7 @@ from graders.limits import LIMITS
 from graders.privacy import withhold
 from resolvent.errors import Rejection
 from service.store.admission import repack
-from tests.graders.test_claims import Padded
+from tests.graders.small_beds import Padded
 
 ROOT = Path(__file__).parents[2]
 STYLES = sorted((ROOT / "examples" / "open").iterdir())

@@ -9,7 +9,7 @@ from graders.intake.manifest import Manifest
 from graders.intake.source import RankerSource
 from sandbox.box import Sandbox
 from sandbox.messages import Score
-from tests.graders.test_claims import LOGGED, TEMPLATE
+from tests.graders.small_beds import LOGGED, TEMPLATE
 
 
 def batches_of(group, batch, seed):

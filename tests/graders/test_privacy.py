@@ -5,7 +5,7 @@ from graders.intake.source import RankerSource
 from graders.privacy import withhold
 from graders.stages import STAGES
 from graders.verdict import Verdict
-from tests.graders.test_claims import PLAIN
+from tests.graders.small_beds import PLAIN
 
 RANKER = """import torch
 class Ranker(torch.nn.Linear):
