@@ -127,4 +127,4 @@ def timings(yardstick: Path | None = None) -> Iterator[harness.Timing]:
 
 
 if __name__ == "__main__":
-    harness.print_table(["What", "Time", "Beside", "Its time", "Ratio"], (timing.row[:5] for timing in timings()))
+    harness.print_timings(timings())
