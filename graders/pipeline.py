@@ -18,7 +18,7 @@ from resolvent.errors import Rejection
 
 
 def grade(measured: Measurements, draw: Draw, judge: Judge) -> None:
-    """Run each stage once its measurements are in. After a stage fails, nothing more is measured."""
+    """Run each stage once its measurements are in. After a stage fails, no new work is started."""
     phases = measure(measured, draw)
     reached = next(phases)
     for stage in measured.stages.values():
